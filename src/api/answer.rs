@@ -12,7 +12,7 @@ use utoipa::openapi::{Content, Ref, RefOr, Response};
 use utoipa::{IntoParams, IntoResponses, ToSchema};
 
 use super::Problem;
-use super::audit::Trail;
+use super::Trail;
 use super::credentials::Call;
 use crate::broker::{Freshness, Query, Reading, Rendered};
 

@@ -10,7 +10,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use futures::future::LocalBoxFuture;
 use serde::de::DeserializeOwned;
 
-use super::audit::Trail;
+use super::Trail;
 use super::{Problem, Rates, Shared};
 use crate::broker::operating::Operator;
 use crate::broker::{Refusal, Session};

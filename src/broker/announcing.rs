@@ -10,8 +10,8 @@ use super::Broker;
 use super::triggering::{IN_FLIGHT, Round, Step, still};
 use crate::policy::{Consumer, Grant, Producer};
 use crate::release::{Changes, Event, EventKind, Head};
-use crate::store::{Cursor, DeliveryState, StoreError, TriggerWrites};
-use crate::trigger::{Announcement, Delivery, Message, Pause, Subject};
+use crate::store::{Cursor, StoreError, TriggerWrites};
+use crate::trigger::{Announcement, Delivery, DeliveryState, Message, Pause, Subject};
 
 /// A cursor that is behind, under the policy in force.
 struct Lag<'a> {

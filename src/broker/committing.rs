@@ -7,8 +7,8 @@ use super::producer::{Entry, Tracked};
 use crate::guard::Rules;
 use crate::policy::Grant;
 use crate::release::gate::Gate;
-use crate::release::{Change, EventKind, Head};
-use crate::store::{CursorKey, Exposure, StoreError};
+use crate::release::{Change, EventKind, Exposure, Head};
+use crate::store::{CursorKey, StoreError};
 
 impl Broker {
     /// Takes up what another check or replica has committed.

@@ -13,8 +13,8 @@ use super::Refusal;
 use super::operating::Operator;
 use crate::policy::{Grant, Trigger, is_name};
 use crate::release::{Event, EventKind};
-use crate::store::{Attempt, DeliveryFilter, DeliveryRecord, DeliveryState};
-use crate::trigger::{Control, Message, Pause, Subject};
+use crate::store::DeliveryFilter;
+use crate::trigger::{Attempt, Control, DeliveryRecord, DeliveryState, Message, Pause, Subject};
 
 /// Longer than most attempts, and short enough for any proxy.
 const LONGEST_WAIT: Duration = Duration::from_secs(20);

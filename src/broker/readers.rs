@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 
 use super::{Broker, Reading};
 use crate::policy::Grant;
-use crate::store::LastRead;
+use crate::release::LastRead;
 
 /// A read that gives nothing new is stored this seldom. Memory has the exact time.
 const SAVE_INTERVAL: SignedDuration = SignedDuration::from_secs(60);

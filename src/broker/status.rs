@@ -13,8 +13,8 @@ use super::producer::Entry;
 use super::refusal::Doubt;
 use crate::guard::{Reason, Report};
 use crate::policy::{ALERTS, Consumer, Grant, Trigger};
-use crate::release::{Hold, Lock, Standing};
-use crate::store::{Controls, Exposure, LastRead, MirrorReports};
+use crate::release::{Exposure, Hold, LastRead, Lock, Standing};
+use crate::store::{Controls, MirrorReports};
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Status {

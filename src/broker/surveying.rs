@@ -10,8 +10,9 @@ use super::{Query, Refusal};
 use crate::guard::{Reason, Shareable};
 use crate::pattern::{Pattern, Patterns};
 use crate::policy::{Consumer, Grant, Policy, View};
-use crate::release::{Changes, Head, Release};
-use crate::store::{Arrival, DeliveryFilter, DeliveryRecord, DeliveryState, LastRead, Provenance};
+use crate::release::{Changes, Head, LastRead, Release};
+use crate::store::{Arrival, DeliveryFilter, Provenance};
+use crate::trigger::{DeliveryRecord, DeliveryState};
 
 const UNUSED_AFTER: SignedDuration = SignedDuration::from_hours(30 * 24);
 /// How far back a trigger's deliveries are searched for a release.

@@ -13,9 +13,11 @@ use super::active::Active;
 use super::worker::Worker;
 use crate::policy::{ALERTS, Trigger};
 use crate::release::{Event, EventKind};
-use crate::store::{Attempt, AttemptResult, DeliveryState, Notice, StoreError, TriggerWrites};
+use crate::store::{Notice, StoreError, TriggerWrites};
 use crate::traces::Span;
-use crate::trigger::{self, Control, Delivery, Message, Sent, Subject};
+use crate::trigger::{
+    self, Attempt, AttemptResult, Control, Delivery, DeliveryState, Message, Sent, Subject,
+};
 
 const DATABASE_RETRY: Duration = Duration::from_secs(5);
 pub(super) const IN_FLIGHT: &str = "an attempt is in flight";

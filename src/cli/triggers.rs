@@ -9,7 +9,7 @@ use super::client::{Client, Reply};
 use super::{Outcome, output};
 use crate::api::triggers::{self, TriggerName};
 use crate::broker::deliveries::{DeliveryDetail, TriggerReport};
-use crate::store::{Attempt, DeliveryRecord, DeliveryState};
+use crate::trigger::{Attempt, DeliveryRecord, DeliveryState};
 
 #[derive(Subcommand)]
 pub enum Triggers {

@@ -9,7 +9,7 @@ use crate::guard::Reason;
 use crate::policy::graph::Node;
 use crate::policy::{Consumer, Grant};
 use crate::release::Changes;
-use crate::store::DeliveryState;
+use crate::trigger::DeliveryState;
 
 /// How many names a cell lists before it folds the rest away.
 const NAMES_IN_SIGHT: usize = 6;

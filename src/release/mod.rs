@@ -6,6 +6,7 @@ pub mod gate;
 mod head;
 mod hold;
 mod lock;
+mod readers;
 #[cfg(test)]
 mod tests;
 
@@ -16,6 +17,7 @@ pub use event::{Event, EventKind};
 pub use head::{Candidate, Change, Head, Publication, Standing, Withdrawal};
 pub use hold::{Hold, HoldKind};
 pub use lock::Lock;
+pub use readers::{Exposure, LastRead};
 
 use crate::guard::Outputs;
 

@@ -3,8 +3,8 @@
 use jiff::Timestamp;
 use sqlx::AnyConnection;
 
-use super::{LastRead, Progress, Result, Store};
-use crate::release::Head;
+use super::{Progress, Result, Store};
+use crate::release::{Head, LastRead};
 
 #[derive(Debug, Default)]
 pub struct Provenance {

@@ -1,59 +1,11 @@
 //! The log of deliveries and their attempts, which is also the queue of those that no cursor drives.
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 use sqlx::{Any, AnyConnection, Transaction};
-use utoipa::ToSchema;
 
 use super::{CursorKey, Result, Store, events};
 use crate::release::Event;
-use crate::trigger::{Delivery, Message};
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum DeliveryState {
-    Pending,
-    Delivered,
-    Failed,
-    Skipped,
-}
-
-impl DeliveryState {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Pending => "pending",
-            Self::Delivered => "delivered",
-            Self::Failed => "failed",
-            Self::Skipped => "skipped",
-        }
-    }
-}
-
-#[derive(Debug, Serialize, Deserialize, ToSchema)]
-pub struct DeliveryRecord {
-    #[serde(flatten)]
-    pub message: Message,
-    pub state: DeliveryState,
-    /// Why it is in that state.
-    pub reason: String,
-    pub attempt_count: u64,
-}
-
-/// Written before the call, so that one which a crash cut short is on record too.
-#[derive(Debug, Serialize, Deserialize, ToSchema)]
-#[schema(as = DeliveryAttempt)]
-pub struct Attempt {
-    pub at: Timestamp,
-    /// Null while it is in flight, or if the server stopped meanwhile.
-    pub result: Option<AttemptResult>,
-}
-
-#[derive(Debug, Serialize, Deserialize, ToSchema)]
-pub struct AttemptResult {
-    pub succeeded: bool,
-    pub milliseconds: u64,
-    pub detail: String,
-}
+use crate::trigger::{Attempt, Delivery, DeliveryRecord, DeliveryState, Message};
 
 #[derive(Debug, Default)]
 pub struct DeliveryFilter {

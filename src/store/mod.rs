@@ -23,13 +23,10 @@ pub use alerts::{MirrorHealth, MirrorTrouble};
 pub use arrivals::{Arrival, Provenance};
 pub use controls::Controls;
 pub use cursors::{Cursor, CursorKey};
-pub use deliveries::{
-    Attempt, AttemptResult, DeliveryFilter, DeliveryRecord, DeliveryState, TriggerWrites,
-};
+pub use deliveries::{DeliveryFilter, TriggerWrites};
 pub use events::EventFilter;
 pub use mirror_progress::{MirrorReports, Progress, ProgressByProducer};
 pub use mirrors::RegisteredMirror;
-pub use reads::{Exposure, LastRead};
 pub use seat::{Notice, Seat};
 
 #[derive(Debug, thiserror::Error)]

@@ -3,26 +3,10 @@
 use std::collections::HashMap;
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 use sqlx::AnyConnection;
-use utoipa::ToSchema;
 
 use super::{Result, Store};
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
-pub struct LastRead {
-    pub consumer: String,
-    pub at: Timestamp,
-    pub release: u64,
-}
-
-/// The consumers that have ever been given an output.
-#[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
-pub struct Exposure {
-    pub read_by: Vec<String>,
-    /// Whoever may read these consumers' mirrors could have seen it.
-    pub mirrored_to: Vec<String>,
-}
+use crate::release::{Exposure, LastRead};
 
 impl Store {
     pub async fn record_read(

@@ -101,7 +101,7 @@ impl Store {
         for event in &change.events {
             events::insert(&mut transaction, event).await?;
         }
-        self.announce_head(&mut transaction, producer).await?;
+        self.notify_of_head(&mut transaction, producer).await?;
         transaction.commit().await?;
         Ok(true)
     }

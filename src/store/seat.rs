@@ -53,7 +53,7 @@ impl Store {
     }
 
     /// Is delivered if, and when, the transaction commits.
-    pub(super) async fn announce_head(
+    pub(super) async fn notify_of_head(
         &self,
         transaction: &mut AnyConnection,
         producer: &str,

@@ -8,6 +8,7 @@ mod github;
 mod gitlab;
 mod hcp;
 mod message;
+mod record;
 mod webhook;
 
 use std::time::Duration;
@@ -15,6 +16,7 @@ use std::time::Duration;
 pub use control::{Control, Pause};
 pub use delivery::Delivery;
 pub use message::{Announcement, Message, Subject};
+pub use record::{Attempt, AttemptResult, DeliveryRecord, DeliveryState};
 
 use crate::policy::{Atlantis, Gitlab, Hcp, Trigger, TriggerKind};
 

@@ -16,7 +16,8 @@ use crate::console::visit::Visit;
 use crate::console::{Answer, graph, not_found, paging};
 use crate::policy::graph::Node;
 use crate::policy::{Consumer, Identity};
-use crate::store::{DeliveryFilter, LastRead};
+use crate::release::LastRead;
+use crate::store::DeliveryFilter;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]

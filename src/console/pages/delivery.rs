@@ -11,8 +11,8 @@ use crate::console::parts::{self, Tone, badge, delivery_state, delivery_url, fac
 use crate::console::visit::Visit;
 use crate::console::{Answer, paging};
 use crate::policy::ALERTS;
-use crate::store::{Attempt, DeliveryFilter, DeliveryRecord, DeliveryState};
-use crate::trigger::{Message, Subject};
+use crate::store::DeliveryFilter;
+use crate::trigger::{Attempt, DeliveryRecord, DeliveryState, Message, Subject};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]

@@ -2,8 +2,8 @@
 
 use actix_web::web::Payload;
 
-use super::answer::{Answer, Failures};
-use super::credentials::Call;
+use crate::api::answer::{Answer, Failures};
+use crate::api::credentials::Call;
 use crate::broker::purging::{PurgeAnswer, PurgeRequest};
 
 /// Delete the entries of a mirror that has left the policy

@@ -3,8 +3,8 @@
 use actix_web::HttpResponse;
 use serde_json::json;
 
-use super::answer::Answer;
-use super::{Problem, ProblemBody, Shared};
+use crate::api::answer::Answer;
+use crate::api::{Problem, ProblemBody, Shared};
 
 /// Whether the process answers
 #[utoipa::path(get, path = "/healthz", tag = "service", security(()),

@@ -4,13 +4,14 @@ use actix_web::web::{Path, Payload};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::Problem;
 use super::admin::page_size;
-use super::answer::{Answer, Failures};
-use super::credentials::Call;
+use crate::api::Problem;
+use crate::api::answer::{Answer, Failures};
+use crate::api::credentials::Call;
 use crate::broker::deliveries::{DeliveryDetail, TriggerReport};
 use crate::policy::{ALERTS, is_name};
-use crate::store::{DeliveryFilter, DeliveryRecord, DeliveryState};
+use crate::store::DeliveryFilter;
+use crate::trigger::{DeliveryRecord, DeliveryState};
 
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct Triggers {

@@ -2,10 +2,10 @@
 
 use actix_web::web::Path;
 
-use super::Problem;
-use super::answer::{Answer, DEFAULT_MAX_AGE, Failures, ReadParameters, render};
-use super::bodies::{Output, State, Values, View};
-use super::credentials::Call;
+use crate::api::Problem;
+use crate::api::answer::{Answer, DEFAULT_MAX_AGE, Failures, ReadParameters, render};
+use crate::api::bodies::{Output, State, Values, View};
+use crate::api::credentials::Call;
 use crate::broker::{Reading, Rendered};
 
 /// The caller's view of a producer

@@ -4,10 +4,10 @@ use actix_web::web::Payload;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::Problem;
-use super::answer::{Answer, Failures};
-use super::audit::Trail;
-use super::credentials::Call;
+use crate::api::Problem;
+use crate::api::Trail;
+use crate::api::answer::{Answer, Failures};
+use crate::api::credentials::Call;
 use crate::broker::Refusal;
 use crate::broker::explaining::{Explained, Subject};
 use crate::policy::{Claims, NearMiss};

@@ -5,7 +5,8 @@ use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa::{Modify, OpenApi};
 use utoipa_swagger_ui::{Config, SwaggerUi};
 
-use super::{ProblemBody, admin, explain, only, outputs, producers, service, triggers};
+use super::{admin, explain, only, outputs, producers, service, triggers};
+use crate::api::ProblemBody;
 
 #[derive(OpenApi)]
 #[openapi(

@@ -4,12 +4,12 @@ use actix_web::web::Path;
 use serde::Deserialize;
 use utoipa::IntoParams;
 
-use super::Problem;
-use super::answer::{Answer, DEFAULT_MAX_AGE, Failures, Stale};
-use super::bodies::{
+use crate::api::Problem;
+use crate::api::answer::{Answer, DEFAULT_MAX_AGE, Failures, Stale};
+use crate::api::bodies::{
     ConsumerGrants, History, HoldSummary, Producer, Producers, Refreshed, Release, Whoami,
 };
-use super::credentials::Call;
+use crate::api::credentials::Call;
 use crate::pattern::{Pattern, Patterns};
 
 /// The producers that the caller may read

@@ -12,7 +12,9 @@ use serde::Serialize;
 use tracing::Instrument;
 
 use super::audit::Trail;
-use super::{AuditLog, Problem, Shared, hcp, trace};
+use super::trace;
+use crate::api::routes::hcp;
+use crate::api::{AuditLog, Problem, Shared};
 use crate::broker::Freshness;
 
 const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");

@@ -6,8 +6,8 @@ use actix_web::web::{Path, Payload};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::answer::{Answer, Failures};
-use super::credentials::Call;
+use crate::api::answer::{Answer, Failures};
+use crate::api::credentials::Call;
 use crate::broker::assessing::Assessment;
 use crate::state::plan::PlannedOutput;
 

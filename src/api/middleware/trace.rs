@@ -3,7 +3,7 @@
 use actix_web::Error;
 use actix_web::dev::{ServiceRequest, ServiceResponse};
 
-use super::Problem;
+use crate::api::Problem;
 use crate::traces::Span;
 
 const PROBES: [&str; 3] = ["/healthz", "/readyz", "/metrics"];

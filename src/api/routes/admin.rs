@@ -4,10 +4,10 @@ use actix_web::web::{Path, Payload};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::Problem;
-use super::answer::{Answer, Failures};
-use super::audit::Trail;
-use super::credentials::Call;
+use crate::api::Problem;
+use crate::api::Trail;
+use crate::api::answer::{Answer, Failures};
+use crate::api::credentials::Call;
 use crate::broker::operating::Diff;
 use crate::broker::status::Status;
 use crate::release::{Event, EventKind, Head};

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use actix_web::http::StatusCode;
 use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
 
-use super::Problem;
+use crate::api::Problem;
 use crate::auth::Caller;
 
 const ADDRESSES_BEFORE_TIDYING: usize = 10_000;

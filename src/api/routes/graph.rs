@@ -3,9 +3,9 @@
 use serde::Deserialize;
 use utoipa::IntoParams;
 
-use super::Problem;
-use super::answer::{Answer, Failures};
-use super::credentials::Call;
+use crate::api::Problem;
+use crate::api::answer::{Answer, Failures};
+use crate::api::credentials::Call;
 use crate::policy::graph::{Drawing, MAX_EDGES, Node};
 
 #[derive(Deserialize, IntoParams)]

@@ -13,10 +13,11 @@ use serde_json::json;
 
 pub use errors::translate;
 
-use super::answer::Answer;
-use super::audit::Trail;
-use super::credentials::Call;
-use super::{Problem, only, outputs};
+use super::{only, outputs};
+use crate::api::Problem;
+use crate::api::Trail;
+use crate::api::answer::Answer;
+use crate::api::credentials::Call;
 use crate::broker::Reading;
 
 pub const DISCOVERY: &str = "/.well-known/terraform.json";

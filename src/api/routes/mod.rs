@@ -1,0 +1,53 @@
+//! Every path of the HTTP interface, and its handler.
+
+pub mod admin;
+pub mod explain;
+mod graph;
+pub(super) mod hcp;
+pub mod impact;
+mod openapi;
+mod outputs;
+mod producers;
+mod purge;
+mod service;
+pub mod triggers;
+
+use actix_web::{Resource, Route, web};
+
+pub(super) fn configure(app: &mut web::ServiceConfig) {
+    use web::{get, post};
+    app.service(only("/v1/producers/{producer}/outputs", get().to(outputs::all)))
+        .service(only("/v1/producers/{producer}/state", get().to(outputs::state)))
+        .service(only("/v1/producers/{producer}/outputs/{name}", get().to(outputs::one)))
+        .service(only("/v1/producers/{producer}/releases", get().to(producers::releases)))
+        .service(only("/v1/producers/{producer}/refresh", post().to(producers::refresh)))
+        .service(only("/v1/producers/{producer}/impact", post().to(impact::impact)))
+        .service(only("/v1/producers", get().to(producers::list)))
+        .service(only("/v1/whoami", get().to(producers::whoami)))
+        .service(only("/v1/explain", get().to(explain::own)))
+        .service(only("/v1/admin/status", get().to(admin::status)))
+        .service(only("/v1/admin/mirrors/purge", post().to(purge::purge)))
+        .service(only("/v1/admin/producers/{producer}/forget", post().to(admin::forget)))
+        .service(only("/v1/admin/events", get().to(admin::events)))
+        .service(only("/v1/admin/graph", get().to(graph::graph)))
+        .service(only("/v1/admin/explain", post().to(explain::other)))
+        .service(only("/v1/admin/producers/{producer}/diff", get().to(admin::diff)))
+        .service(only("/v1/admin/producers/{producer}/approve", post().to(admin::approve)))
+        .service(only("/v1/admin/producers/{producer}/acknowledge", post().to(admin::acknowledge)))
+        .service(only("/v1/admin/triggers", get().to(triggers::list)))
+        .service(only("/v1/admin/triggers/test", post().to(triggers::test_trigger)))
+        .service(only("/v1/admin/triggers/resume", post().to(triggers::resume_trigger)))
+        .service(only("/v1/admin/deliveries", get().to(triggers::deliveries)))
+        .service(only("/v1/admin/deliveries/{id}", get().to(triggers::delivery)))
+        .service(only("/v1/admin/deliveries/{id}/replay", post().to(triggers::replay)))
+        .service(only("/healthz", get().to(service::health)))
+        .service(only("/readyz", get().to(service::readiness)))
+        .service(only("/metrics", get().to(service::metrics)))
+        .configure(hcp::routes)
+        .configure(openapi::routes);
+}
+
+/// A path with one method.
+fn only(path: &str, route: Route) -> Resource {
+    web::resource(path).route(route)
+}
