@@ -3,6 +3,7 @@
 //! This library exists for the `outcrop` binary. Its interface is the command line and HTTP.
 
 mod address;
+mod analysis;
 mod api;
 mod auth;
 mod broker;

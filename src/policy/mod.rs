@@ -1,73 +1,43 @@
 //! Policies: their model, how they are read and validated, and the views that they grant. Pure.
+//!
+//! Each part imports only those before it: `syntax`, `sources`, `mirrors`, `triggers`, `model`,
+//! `discovery`, `checks`, `parse`, `schema`. The rest of the crate uses the flat names below.
 
-mod aws;
-mod azure;
-mod azurerm;
-mod breadth;
-mod cases;
-mod ci;
-pub mod comparison;
-mod console;
-mod deprecation;
-mod encryption;
-mod explain;
-mod family;
-mod fields;
-mod gcs;
-pub mod graph;
-mod hcp;
-mod http;
-pub mod iam;
-mod identity;
-pub mod impact;
-mod issuer;
-mod mirror;
-mod mirror_kinds;
+mod checks;
+mod discovery;
+mod mirrors;
 mod model;
 mod parse;
-mod pg;
-mod queue;
-mod reach;
-mod readership;
-mod roster;
 mod schema;
-mod secret;
-mod source;
-mod template;
+mod sources;
+mod syntax;
 #[cfg(test)]
 mod tests;
-mod trigger;
-mod view;
-mod yaml;
+mod triggers;
 
-pub use aws::AwsAccess;
-pub use azure::{AzureCloud, EntraAccess, EntraProof};
-pub use azurerm::{AzureSource, BlobCredential};
-pub use cases::CaseResult;
-pub use ci::{Atlantis, Dispatch, Github, GithubApp, GithubCredential, Gitlab, Hcp};
-pub use console::{Console, OidcClient};
-pub use deprecation::{Deprecated, Deprecation};
-pub use encryption::{Encryption, KeyProvider, KmsKey, StateKey};
-pub use explain::{Asker, Difference, NearMiss};
-pub use family::{Family, Scope};
-pub use fields::Diagnostic;
-pub use gcs::{GcsSource, GoogleCredential};
-pub use hcp::HcpSource;
-pub use http::{ClientTls, GitLabState, HttpSource};
-pub use identity::{Claims, Identity, Principal};
-pub use issuer::{Issuer, KeySource};
-pub use mirror::{Encoding, Layout, Mirror, MirrorKind};
-pub use mirror_kinds::{
-    AppConfigurationAccess, AppConfigurationMirror, ConsulMirror, SsmMirror, Tier,
+pub use checks::CaseResult;
+pub use discovery::{Binding, Found, Roster, Scope, Tenure};
+pub use mirrors::{
+    AppConfigurationAccess, AppConfigurationMirror, ConsulMirror, Encoding, Layout, Mirror,
+    MirrorKind, SsmMirror, Tier,
 };
-pub use model::{Consumer, Policy, Producer, is_name};
+pub use model::{
+    Asker, ClaimRule, Claims, Console, Consumer, Deprecated, Deprecation, Difference, Family,
+    Grant, Identity, Issuer, KeySource, NearMiss, OidcClient, Policy, Principal, Producer,
+    Readership, View,
+};
 pub use parse::{PolicyFile, parse};
-pub use pg::PgSource;
-pub use queue::EventQueue;
-pub use readership::Readership;
-pub use roster::{Binding, Found, Roster, Tenure};
 pub use schema::schema;
-pub use secret::Secret;
-pub use source::{LocalSource, S3Source, Source};
-pub use trigger::{ALERTS, Alert, Trigger, TriggerKind, Webhook};
-pub use view::{Grant, View};
+pub use sources::{
+    AwsAccess, AzureCloud, AzureSource, BlobCredential, ClientTls, Encryption, EntraAccess,
+    EntraProof, EventQueue, GcsSource, GitLabState, GoogleCredential, HcpSource, HttpSource,
+    KeyProvider, KmsKey, LocalSource, PgSource, S3Source, Source, StateKey,
+};
+pub use syntax::{Diagnostic, Secret, is_name, quoted};
+pub use triggers::{
+    ALERTS, Alert, Atlantis, Dispatch, Github, GithubApp, GithubCredential, Gitlab, Hcp, Trigger,
+    TriggerKind, Webhook,
+};
+
+// Old paths.
+pub use crate::analysis::{comparison, graph, iam, impact};

@@ -5,15 +5,12 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::breadth;
-use super::cases::{Case, References};
-use super::fields::{Diagnostic, Field, Record, advice, quoted};
-use super::identity::{ClaimRule, Identity};
-use super::model::{MAX_NAME_BYTES, is_name};
-use super::template::Template;
+use super::checks::breadth;
+use super::model::{Case, References};
+use super::syntax::{Field, MAX_NAME_BYTES, Record, Template, advice, yaml};
 use super::{
-    Alert, Console, Consumer, EventQueue, Family, Issuer, Mirror, Policy, Producer, Source,
-    Trigger, yaml,
+    Alert, ClaimRule, Console, Consumer, Deprecated, Diagnostic, Encryption, EventQueue, Family,
+    Identity, Issuer, Mirror, Policy, Producer, Source, Trigger, is_name, quoted,
 };
 use crate::guard;
 use crate::pattern::{Pattern, Patterns};
@@ -203,8 +200,8 @@ impl<'a> Sections<'a> {
                     .optional("leak_guard", |field| field.one_of(&guard::Mode::NAMED))
                     .unwrap_or_default(),
             },
-            encryption: record.optional("encryption", super::Encryption::read),
-            deprecated: record.optional("deprecated", super::Deprecated::read).unwrap_or_default(),
+            encryption: record.optional("encryption", Encryption::read),
+            deprecated: record.optional("deprecated", Deprecated::read).unwrap_or_default(),
             holds: holds.unwrap_or(HoldKind::DEFAULT.to_vec()),
             identities: self.identities(record, issuers),
             source: record.required("source", Source::read)?,

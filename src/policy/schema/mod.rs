@@ -10,6 +10,7 @@ mod tests;
 use serde_json::{Value, json};
 
 use super::Alert;
+use crate::policy::checks::breadth;
 use crate::release::EventKind;
 use shapes::*;
 
@@ -72,7 +73,7 @@ fn definitions() -> Value {
 }
 
 fn waiver() -> Key {
-    (super::breadth::WAIVER, "Silences the warnings that this entry is broad", flag())
+    (breadth::WAIVER, "Silences the warnings that this entry is broad", flag())
 }
 
 fn issuer() -> Value {

@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use super::shapes::*;
 use crate::guard::Mode;
+use crate::policy::sources::IGNORED_HTTP_KEYS;
 use crate::release::HoldKind;
 
 pub fn producer() -> Value {
@@ -129,7 +130,7 @@ fn http() -> Value {
         ("client_private_key_pem", "For mutual TLS", secret()),
         ("gitlab_lock", "Whether to ask GitLab for the lock. Default: true", flag()),
     ];
-    let keys = keys.into_iter().chain(unused(crate::policy::http::UNUSED, text));
+    let keys = keys.into_iter().chain(unused(IGNORED_HTTP_KEYS, text));
     let [certificate, key] = ["client_certificate_pem", "client_private_key_pem"];
     let source = needing("password", "username", record(&["address"], keys));
     needing(certificate, key, needing(key, certificate, source))

@@ -1,0 +1,155 @@
+//! Runs a policy's own test cases, and says why one fails.
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::pattern::Pattern;
+use crate::policy::model::{
+    Asker, Case, Claims, Consumer, Issuer, OutputPatterns, Policy, Principal, Subject,
+};
+use crate::policy::syntax::quoted;
+
+#[derive(Debug, Serialize)]
+pub struct CaseResult {
+    pub name: String,
+    /// The file and line.
+    pub position: String,
+    pub failures: Vec<String>,
+}
+
+impl Policy {
+    pub fn run_tests(&self) -> Vec<CaseResult> {
+        let run = |(name, case): (&String, &Case)| CaseResult {
+            name: name.clone(),
+            position: case.position.clone(),
+            failures: self.failures(case),
+        };
+        self.tests.iter().map(run).collect()
+    }
+
+    fn failures(&self, case: &Case) -> Vec<String> {
+        let (consumers, principal) = match &case.subject {
+            Subject::Consumer(name) => (Vec::from_iter(self.consumers.get(name).cloned()), None),
+            Subject::Token { issuer, claims } => {
+                match (self.principal(issuer, claims), case.refused) {
+                    (Ok(principal), false) => (self.consumers_of(&principal), Some(principal)),
+                    (Err(_), true) => (Vec::new(), None),
+                    (Ok(_), true) => return vec!["the token is accepted".into()],
+                    // Or a forgotten claim would make every `cannot_read` pass.
+                    (Err(claim), false) => {
+                        return vec![format!(
+                            "the token is refused, because its {} is not what the issuer demands: \
+                         correct the claim, or expect this with `refused: true`",
+                            quoted(&claim)
+                        )];
+                    }
+                }
+            }
+        };
+        let consumers: Vec<_> = consumers.iter().map(AsRef::as_ref).collect();
+        let operators = principal.as_ref().map(|principal| self.operators_of(principal));
+        let as_operator = match (case.operator, operators.unwrap_or_default().first()) {
+            (Some(true), None) => Some("it is no operator".to_owned()),
+            (Some(false), Some(name)) => Some(format!("it is the operator `{name}`")),
+            (None, Some(name)) if !case.cannot_read.is_empty() => Some(format!(
+                "it is the operator `{name}`, who sees every shareable value: if that is meant, say `operator: true`"
+            )),
+            _ => None,
+        };
+        let unread = pairs(&case.can_read).filter_map(|(producer, outputs)| {
+            let why = self.obstacle(&consumers, principal.as_ref(), producer, outputs)?;
+            Some(format!("it cannot read `{outputs}` of `{producer}`: {why}"))
+        });
+        let read = pairs(&case.cannot_read)
+            .flat_map(|(producers, outputs)| self.openings(&consumers, producers, outputs));
+        unread.chain(read).chain(as_operator).collect()
+    }
+
+    /// Whom a well-signed token with these claims speaks for, or the claim that gets it refused.
+    fn principal(&self, name: &str, claims: &Claims) -> Result<Principal, String> {
+        let named = self.issuers.get(name).ok_or("iss")?;
+        let mut claims = claims.clone();
+        claims.entry("iss").or_insert(json!(named.url));
+        claims.entry("aud").or_insert(json!(named.audiences));
+        let objection = |issuer: &Issuer| {
+            let holds = |claim: &str, wanted: &String| match claims.get(claim) {
+                Some(Value::Array(values)) => values.iter().any(|value| value == wanted),
+                value => value.is_some_and(|value| value == wanted),
+            };
+            if !holds("iss", &issuer.url) {
+                Some("iss".to_owned())
+            } else if !issuer.audiences.iter().any(|audience| holds("aud", audience)) {
+                Some("aud".to_owned())
+            } else {
+                issuer.claims.iter().find(|rule| !rule.matches(&claims)).map(|rule| rule.name())
+            }
+        };
+        // Several entries can accept one token.
+        let accepting = self.issuers.iter().filter(|(_, issuer)| objection(issuer).is_none());
+        let issuers: Vec<_> = accepting.map(|(name, _)| name.clone()).collect();
+        match objection(named) {
+            Some(claim) if issuers.is_empty() => Err(claim),
+            _ => Ok(Principal { issuers, claims }),
+        }
+    }
+
+    /// Why not all of these outputs can be read.
+    fn obstacle(
+        &self,
+        consumers: &[&Consumer],
+        principal: Option<&Principal>,
+        producer: &Pattern,
+        outputs: &Pattern,
+    ) -> Option<String> {
+        if consumers.iter().any(|consumer| consumer.granted_of_all(producer).covers(outputs)) {
+            let entries = self.entries_for(producer);
+            let mut withheld = entries.iter().flat_map(|(_, entry)| entry.rules.withhold.iter());
+            let pattern = withheld.find(|withheld| withheld.overlaps(outputs))?;
+            return Some(format!("the producer withholds `{pattern}`"));
+        }
+        let nearest = principal.and_then(|principal| {
+            let output = Some(outputs.as_str());
+            let misses = self.near_misses(principal, producer.as_str(), output, Asker::Operator);
+            let miss = misses.into_iter().next()?;
+            let claims: Vec<_> = miss.differences.iter().map(|one| quoted(&one.claim)).collect();
+            Some(format!(
+                "the consumer `{}` can, but its identity differs in {}",
+                miss.consumer?,
+                claims.join(", ")
+            ))
+        });
+        nearest.or(Some("no grant covers that".into()))
+    }
+
+    /// The grants through which any of these outputs may be read.
+    fn openings(
+        &self,
+        consumers: &[&Consumer],
+        producers: &Pattern,
+        outputs: &Pattern,
+    ) -> Vec<String> {
+        let mut openings = Vec::new();
+        for (names, entry) in self.entries_for(producers) {
+            let is_open = |granted: &&Pattern| {
+                granted.overlaps(outputs)
+                    && !entry.rules.withhold.covers(granted)
+                    && !entry.rules.withhold.covers(outputs)
+            };
+            for consumer in consumers {
+                let granted = consumer.granted_of_any(&names);
+                openings.extend(granted.iter().find(is_open).map(|granted| {
+                    format!(
+                        "it can read `{}` of `{names}`: the consumer `{}` is granted `{granted}`",
+                        outputs.narrower(granted),
+                        consumer.name
+                    )
+                }));
+            }
+        }
+        openings
+    }
+}
+
+fn pairs(outputs: &OutputPatterns) -> impl Iterator<Item = (&Pattern, &Pattern)> {
+    outputs.iter().flat_map(|(producers, outputs)| outputs.iter().map(move |one| (producers, one)))
+}

@@ -1,0 +1,6 @@
+//! Whether a valid policy says what its author means: warnings, and the policy's own tests.
+
+pub mod breadth;
+mod cases;
+
+pub use cases::CaseResult;

@@ -1,0 +1,251 @@
+//! A consumer's mirrors: what all kinds share, and where each one writes.
+
+mod kinds;
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde_json::json;
+
+pub use kinds::{AppConfigurationAccess, AppConfigurationMirror, ConsulMirror, SsmMirror, Tier};
+
+use crate::policy::syntax::yaml::{self, Node, Value};
+use crate::policy::syntax::{Field, Record, is_name};
+use crate::state::plan::KnownMirror;
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Mirror {
+    pub name: String,
+    pub kind: MirrorKind,
+    pub layout: Layout,
+    /// The policy entry as text, which is kept so that the mirror can be purged once it has left.
+    pub definition: String,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum MirrorKind {
+    Ssm(SsmMirror),
+    Consul(ConsulMirror),
+    AppConfiguration(AppConfigurationMirror),
+}
+
+/// How outputs become entries.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Layout {
+    /// Does not end with `/`.
+    pub prefix: String,
+    pub encoding: Encoding,
+    pub adopt: bool,
+    /// Besides those that say whose an entry is.
+    pub tags: BTreeMap<String, String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Encoding {
+    Plain,
+    Json,
+}
+
+impl From<&Mirror> for KnownMirror {
+    fn from(Mirror { kind, layout, .. }: &Mirror) -> Self {
+        let kind = match kind {
+            MirrorKind::Ssm(_) => "ssm",
+            MirrorKind::Consul(_) => "consul",
+            MirrorKind::AppConfiguration(_) => "azure_app_configuration",
+        };
+        let encoding = if layout.encoding == Encoding::Json { "json" } else { "plain" };
+        Self { kind: kind.into(), prefix: layout.prefix.clone(), encoding: encoding.into() }
+    }
+}
+
+impl Mirror {
+    pub(in crate::policy) fn read(field: Field) -> Option<Self> {
+        field.record(|record| {
+            let name = record.optional("name", |field| {
+                field.text_where("letters, digits, `_`, `.` and `-`", is_name)
+            });
+            let (kind_name, (kind, layout)) = record.variant(&[
+                ("ssm", |field| field.record(SsmMirror::read)),
+                ("consul", |field| field.record(ConsulMirror::read)),
+                ("azure_app_configuration", |field| field.record(AppConfigurationMirror::read)),
+            ])?;
+            let file = std::path::absolute(field.file).unwrap_or_else(|_| field.file.to_owned());
+            let definition = json!([file.to_string_lossy(), flow_style(field.node)]).to_string();
+            Some(Self { name: name.unwrap_or(kind_name.to_owned()), kind, layout, definition })
+        })
+    }
+
+    /// The mirror that had this `definition`.
+    pub fn restore(definition: &str) -> Option<Self> {
+        let (file, entry): (PathBuf, String) = serde_json::from_str(definition).ok()?;
+        let (node, diagnostics) = (yaml::documents(&entry).ok()?.pop()?, RefCell::default());
+        let field =
+            Field { key: "mirrors", file: &file, line: 0, node: &node, diagnostics: &diagnostics };
+        Self::read(field).filter(|_| diagnostics.borrow().is_empty())
+    }
+
+    /// Names the place that this mirror writes to.
+    pub fn location(&self) -> String {
+        let prefix = &self.layout.prefix;
+        let or_empty = |text: &Option<String>| text.clone().unwrap_or_default();
+        match &self.kind {
+            MirrorKind::Ssm(SsmMirror { access, .. }) => {
+                let account = access.account().unwrap_or_default();
+                format!("ssm:{account}:{}:{prefix}", or_empty(&access.region))
+            }
+            MirrorKind::Consul(ConsulMirror { address, datacenter, .. }) => {
+                format!("consul:{address}:{}:{prefix}", or_empty(datacenter))
+            }
+            MirrorKind::AppConfiguration(AppConfigurationMirror { endpoint, label, .. }) => {
+                format!("azure_app_configuration:{endpoint}:{}:{prefix}", or_empty(label))
+            }
+        }
+    }
+
+    /// Whether reading or writing under one prefix can reach the other's entries.
+    pub(in crate::policy) fn overlaps(&self, other: &Self) -> bool {
+        let contains = |outer: &str, inner: &str| {
+            inner.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+        };
+        let (here, there) = (&self.layout.prefix, &other.layout.prefix);
+        let is_one_store = match (&self.kind, &other.kind) {
+            (MirrorKind::Ssm(one), MirrorKind::Ssm(other)) => {
+                one.access.account() == other.access.account()
+                    && one.access.endpoints.get("ssm") == other.access.endpoints.get("ssm")
+            }
+            (MirrorKind::Consul(one), MirrorKind::Consul(other)) => one.address == other.address,
+            _ => true,
+        };
+        (contains(here, there) || contains(there, here))
+            && is_one_store
+            && self.kind.may_be(&other.kind)
+    }
+
+    /// Whether the two could be one place under two names: a profile and a role may lead to one
+    /// account, and two addresses to one cluster.
+    pub fn may_share_entries(&self, other: &Self) -> bool {
+        self.layout.prefix == other.layout.prefix && self.kind.may_be(&other.kind)
+    }
+}
+
+impl MirrorKind {
+    /// False only if the policy proves that the stores differ.
+    fn may_be(&self, other: &Self) -> bool {
+        let may_equal = |one: Option<&str>, other: Option<&str>| {
+            one.zip(other).is_none_or(|(one, other)| one == other)
+        };
+        match (self, other) {
+            (Self::Ssm(one), Self::Ssm(other)) => {
+                may_equal(one.access.region.as_deref(), other.access.region.as_deref())
+                    && may_equal(one.account_of_role(), other.account_of_role())
+            }
+            (Self::Consul(one), Self::Consul(other)) => {
+                may_equal(one.datacenter.as_deref(), other.datacenter.as_deref())
+            }
+            (Self::AppConfiguration(one), Self::AppConfiguration(other)) => {
+                (&one.endpoint, &one.label) == (&other.endpoint, &other.label)
+            }
+            _ => false,
+        }
+    }
+}
+
+impl Layout {
+    fn read(record: &mut Record, read_prefix: fn(Field) -> Option<String>) -> Option<Self> {
+        let prefix = record.required("prefix", read_prefix);
+        let encodings = [("plain", Encoding::Plain), ("json", Encoding::Json)];
+        Some(Self {
+            encoding: record
+                .optional("encoding", |field| field.one_of(&encodings))
+                .unwrap_or(Encoding::Plain),
+            adopt: record.optional("adopt", Field::flag).unwrap_or(false),
+            tags: BTreeMap::new(),
+            prefix: prefix?,
+        })
+    }
+}
+
+/// JSON, which is YAML too.
+fn flow_style(node: &Node) -> String {
+    fn as_json(node: &Node) -> serde_json::Value {
+        match &node.value {
+            Value::Null => serde_json::Value::Null,
+            Value::Text(text) => text.to_string().into(),
+            Value::List(nodes) => nodes.iter().map(as_json).collect(),
+            Value::Map(entries) => {
+                entries.iter().map(|entry| (entry.key.to_string(), as_json(&entry.node))).collect()
+            }
+        }
+    }
+    as_json(node).to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn mirror(entry: &str) -> Option<Mirror> {
+        Mirror::restore(&json!(["/policies/a.yaml", entry]).to_string())
+    }
+
+    #[test]
+    fn a_definition_restores_the_same_mirror() {
+        for entry in [
+            "ssm: { prefix: /a, tags: { cost: 007, é: '' }, assume_role: { role_arn: 'arn:aws:iam::012345678901:role/x' } }",
+            "{ name: kv, consul: { address: 'https://c.example', prefix: a, token: { file: ../token } } }",
+        ] {
+            let mirror = mirror(entry).unwrap();
+            assert_eq!(Mirror::restore(&mirror.definition), Some(mirror));
+        }
+    }
+
+    #[test]
+    fn overlaps_need_one_store_and_sharing_needs_only_a_doubt() {
+        let role =
+            |account| format!("assume_role: {{ role_arn: 'arn:aws:iam::{account}:role/x' }}");
+        let ssm = |rest: &str| format!("ssm: {{ prefix: /a, {rest} }}");
+        let consul = |host, rest| format!("consul: {{ address: 'http://{host}', {rest} }}");
+        let azure = |rest| {
+            format!(
+                "azure_app_configuration: {{ endpoint: 'https://s.example', connection_string: {{ env: C }}, {rest} }}"
+            )
+        };
+        for (one, other, overlaps, may_share) in [
+            (ssm("region: a"), ssm(""), true, true),
+            (ssm("region: a"), ssm("region: b"), false, false),
+            (ssm(&role(1)), ssm(&role(2)), false, false),
+            (ssm(&role(1)), ssm(""), false, true),
+            (consul("a", "prefix: a"), consul("a", "prefix: a/b"), true, false),
+            (consul("a", "prefix: a"), consul("a", "prefix: ab"), false, false),
+            (consul("a", "prefix: a"), consul("b", "prefix: a"), false, true),
+            (consul("a", "prefix: a"), consul("A/", "prefix: /a/, datacenter: x"), true, true),
+            (azure("prefix: a"), azure("prefix: a/b"), true, false),
+            (azure("prefix: a"), azure("prefix: a, label: x"), false, false),
+            (azure("prefix: /a"), ssm(""), false, false),
+        ] {
+            let (first, second) = (mirror(&one).unwrap(), mirror(&other).unwrap());
+            let found = (first.overlaps(&second), first.may_share_entries(&second));
+            assert_eq!(found, (overlaps, may_share), "{one} and {other}");
+        }
+    }
+
+    #[test]
+    fn what_a_store_would_refuse_is_refused_in_the_policy() {
+        for entry in [
+            "ssm: { prefix: /a, tags: { 'outcrop:consumer': other } }",
+            "ssm: { prefix: /a, tags: { 'AWS:x': y } }",
+            "ssm: { prefix: /a, tags: { team: 'a,b' } }",
+            "consul: { address: 'http://c', prefix: a, tags: { team: a } }",
+            "consul: { address: 'http://c', prefix: a/../b }",
+            "consul: { address: 'http://c', prefix: / }",
+            "azure_app_configuration: { endpoint: 'https://s', prefix: a, connection_string: { env: C }, client_id: x }",
+            "consul: { address: 'http://c?dc=x', prefix: a }",
+            "consul: { address: 'http://[fe80::1]', prefix: a }",
+            "azure_app_configuration: { endpoint: 'http://s', prefix: a, connection_string: { env: C } }",
+            "azure_app_configuration: { endpoint: 'https://s', prefix: 'a*', connection_string: { env: C } }",
+        ] {
+            assert_eq!(mirror(entry), None, "{entry}");
+        }
+    }
+}

@@ -1,0 +1,69 @@
+//! A producer entry with placeholders, which stands for every state that matches.
+
+use std::cell::RefCell;
+
+use super::Producer;
+use crate::policy::sources::Source;
+use crate::policy::syntax::yaml::{Entry, Node, Value};
+use crate::policy::syntax::{Field, Template, is_name, quoted};
+
+const MAX_PLACEHOLDERS_IN_A_LEVEL: usize = 3;
+
+#[derive(Debug)]
+pub struct Family {
+    /// What all members have in common. Its name and its source have the placeholders.
+    pub entry: Producer,
+    pub(in crate::policy) name: Template,
+    /// One more than the source's own if a placeholder is the workspace: the default workspace's
+    /// state lies elsewhere.
+    pub(in crate::policy) keys: Vec<Template>,
+}
+
+impl Family {
+    /// Whether a producer's name has placeholders, and is a name apart from them.
+    pub(in crate::policy) fn is_name(text: &str) -> bool {
+        let name = Template::parse(text);
+        !name.placeholders().is_empty() && is_name(&name.fill(|_| "x"))
+    }
+
+    /// `field` is the whole entry, which has been read as `entry`.
+    pub(in crate::policy) fn read(field: Field, entry: Producer) -> Option<Self> {
+        let name = Template::parse(&entry.name);
+        let Some(key) = entry.source.key().as_deref().map(Template::parse) else {
+            return field
+                .fail("placeholders need a source that can be listed: s3, azurerm, gcs or local");
+        };
+        let (in_name, in_key) = (name.placeholders(), key.placeholders());
+        if let Some(odd) = in_name.symmetric_difference(&in_key).next() {
+            let odd = quoted(&format!("{{{odd}}}"));
+            return field.fail(format!(
+                "{odd} must be both in the name and in the source's key, path, prefix or workspace"
+            ));
+        }
+        if Template::parse(&entry.source.with_key("").location()).crowding() > 0 {
+            return field.fail("a bucket, account or container cannot have placeholders");
+        }
+        if key.crowding() > MAX_PLACEHOLDERS_IN_A_LEVEL {
+            return field.fail("at most three placeholders can stand between two slashes");
+        }
+        let keys = [key].into_iter().chain(default_workspace_key(field)).collect();
+        Some(Self { entry, name, keys })
+    }
+}
+
+/// If the workspace is one placeholder: the key that the source has with no workspace.
+fn default_workspace_key(entry: Field) -> Option<Template> {
+    let source = entry.entries().into_iter().find(|field| field.key == "source")?;
+    let kind = *source.entries().first()?;
+    let Value::Map(arguments) = &kind.node.value else { return None };
+    let (workspace, others): (Vec<_>, Vec<_>) =
+        arguments.iter().cloned().partition(|argument| &*argument.key == "workspace");
+    let Value::Text(workspace) = &workspace.first()?.node.value else { return None };
+    if Template::parse(workspace).fill(|_| "/") != "/" {
+        return None;
+    }
+    let map = |entries: Vec<Entry>| Node { line: kind.line, value: Value::Map(entries.into()) };
+    let node = map(vec![Entry { key: kind.key.into(), line: kind.line, node: map(others) }]);
+    let without = Source::read(Field { node: &node, diagnostics: &RefCell::default(), ..source })?;
+    without.key().as_deref().map(Template::parse)
+}

@@ -1,0 +1,101 @@
+//! A valid policy, and what it grants to whom.
+
+mod case;
+mod console;
+mod deprecation;
+mod explain;
+mod family;
+mod identity;
+mod issuer;
+mod producer;
+mod reach;
+mod readership;
+mod view;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+pub use case::{Case, OutputPatterns, References, Subject};
+pub use console::{Console, OidcClient};
+pub use deprecation::{Deprecated, Deprecation};
+pub use explain::{Asker, CIRCUMSTANCES, Difference, NearMiss, SHARED};
+pub use family::Family;
+pub use identity::{ClaimRule, Claims, Identity, Principal};
+pub use issuer::{Issuer, KeySource};
+pub use producer::Producer;
+pub use readership::Readership;
+pub use view::{Grant, View};
+
+use crate::pattern::{Pattern, Patterns};
+use crate::policy::mirrors::Mirror;
+use crate::policy::sources::EventQueue;
+use crate::policy::syntax::Diagnostic;
+use crate::policy::triggers::{ALERTS, Alert, Trigger};
+
+#[derive(Debug, Default)]
+pub struct Policy {
+    pub issuers: BTreeMap<String, Issuer>,
+    pub producers: BTreeMap<String, Arc<Producer>>,
+    pub families: Vec<Arc<Family>>,
+    pub events: BTreeMap<String, EventQueue>,
+    pub consumers: BTreeMap<String, Arc<Consumer>>,
+    pub alerts: BTreeMap<String, Alert>,
+    pub operators: BTreeMap<String, Vec<Identity>>,
+    pub tests: BTreeMap<String, Case>,
+    /// Of entries that are valid but broad.
+    pub warnings: Vec<Diagnostic>,
+    pub console: Console,
+}
+
+#[derive(Debug)]
+pub struct Consumer {
+    pub name: String,
+    pub identities: Vec<Identity>,
+    /// Output patterns by producer pattern.
+    pub reads: Vec<(Pattern, Patterns)>,
+    /// The producers whose states it writes. This grants nothing.
+    pub produces: Patterns,
+    pub mirrors: Vec<Mirror>,
+    pub triggers: Vec<Trigger>,
+}
+
+impl Policy {
+    /// The explicit producers, and then the entries with placeholders.
+    pub fn producer_entries(&self) -> impl Iterator<Item = &Producer> {
+        let families = self.families.iter().map(|family| &family.entry);
+        self.producers.values().map(AsRef::as_ref).chain(families)
+    }
+
+    pub fn consumers_of(&self, principal: &Principal) -> Vec<Arc<Consumer>> {
+        self.consumers
+            .values()
+            .filter(|consumer| any_matches(&consumer.identities, principal))
+            .cloned()
+            .collect()
+    }
+
+    pub fn operators_of(&self, principal: &Principal) -> Vec<String> {
+        let matching =
+            self.operators.iter().filter(|(_, identities)| any_matches(identities, principal));
+        matching.map(|(name, _)| name.clone()).collect()
+    }
+
+    /// Every trigger with its consumer's name, and then the alerts.
+    pub fn triggers(&self) -> impl Iterator<Item = (&str, &Trigger)> {
+        let of_consumers = self.consumers.values().flat_map(|consumer| {
+            consumer.triggers.iter().map(|trigger| (consumer.name.as_str(), trigger))
+        });
+        of_consumers.chain(self.alerts.values().map(|alert| (ALERTS, &alert.trigger)))
+    }
+
+    pub fn trigger(&self, consumer: &str, name: &str) -> Option<&Trigger> {
+        match consumer {
+            ALERTS => self.alerts.get(name).map(|alert| &alert.trigger),
+            _ => self.consumers.get(consumer)?.triggers.iter().find(|trigger| trigger.name == name),
+        }
+    }
+}
+
+fn any_matches(identities: &[Identity], principal: &Principal) -> bool {
+    identities.iter().any(|identity| identity.matches(principal))
+}

@@ -1,0 +1,66 @@
+//! How to sign in to Microsoft Entra ID, in the words of Terraform's `azurerm` backend.
+
+use url::Url;
+
+use crate::policy::syntax::{Field, Record, Secret};
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum AzureCloud {
+    #[default]
+    Public,
+    UsGovernment,
+    China,
+}
+
+/// What is `None` comes from the variables that AKS gives to a pod with a workload identity.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct EntraAccess {
+    pub cloud: AzureCloud,
+    pub authority_host: Option<Url>,
+    pub tenant_id: Option<String>,
+    pub client_id: Option<String>,
+    pub proof: Option<EntraProof>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum EntraProof {
+    ClientSecret(Secret),
+    /// A token of an issuer that the application trusts.
+    FederatedToken(Secret),
+}
+
+impl EntraAccess {
+    pub(in crate::policy) fn read(record: &mut Record) -> Self {
+        let clouds = [
+            ("public", AzureCloud::Public),
+            ("usgovernment", AzureCloud::UsGovernment),
+            ("china", AzureCloud::China),
+        ];
+        let id = |field: Field| {
+            let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-.".contains(&byte);
+            field.text_where("an ID of letters, digits, dots and hyphens", |text| {
+                text.starts_with(|first: char| first.is_ascii_alphanumeric())
+                    && text.bytes().all(is_plain)
+            })
+        };
+        // The credential says all that these do. They are accepted so that a block can be copied.
+        for flag in ["use_azuread_auth", "use_oidc", "use_aks_workload_identity"] {
+            record.optional(flag, Field::flag);
+        }
+        Self {
+            cloud: record
+                .optional("environment", |field| field.one_of(&clouds))
+                .unwrap_or_default(),
+            authority_host: record.optional("authority_host", Field::protected_url),
+            tenant_id: record.optional("tenant_id", id),
+            client_id: record.optional("client_id", id),
+            proof: record.at_most_one(&[
+                ("client_secret", |field| Secret::read(field).map(EntraProof::ClientSecret)),
+                ("oidc_token", |field| Secret::read(field).map(EntraProof::FederatedToken)),
+                ("oidc_token_file_path", |field| {
+                    field.path().map(Secret::File).map(EntraProof::FederatedToken)
+                }),
+            ]),
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! A state in HCP Terraform or Terraform Enterprise, in the words of the `cloud` block and the
+//! `remote` backend.
+
+use url::Url;
+
+use crate::address;
+use crate::policy::syntax::{Field, Record, Secret};
+
+#[derive(Debug, Clone)]
+pub struct HcpSource {
+    /// The only origin that gets the token.
+    pub host: Url,
+    pub organization: String,
+    pub workspace: String,
+    pub token: Secret,
+}
+
+impl HcpSource {
+    pub(super) fn read(record: &mut Record) -> Option<Self> {
+        let host = record.optional("hostname", |field| {
+            field.parsed("a host such as app.terraform.io, with a port if it needs one", origin)
+        });
+        let organization = record.required("organization", name);
+        let chosen = super::workspace(record);
+        let workspace = record.required("workspaces", |field| {
+            let given = field.record(|record| {
+                record.optional("project", Field::text);
+                record.variant(&[("name", name), ("prefix", name)])
+            });
+            match (given?, chosen) {
+                (("name", name), None) => Some(name),
+                (("prefix", prefix), Some(chosen)) => Some(prefix + &chosen),
+                _ => field
+                    .fail("give `workspaces.name` alone, or `workspaces.prefix` and `workspace`"),
+            }
+        });
+        let token = record.required("token", Secret::read);
+        Some(Self {
+            host: host.or_else(|| origin("app.terraform.io"))?,
+            organization: organization?,
+            workspace: workspace?,
+            token: token?,
+        })
+    }
+
+    pub fn location(&self) -> String {
+        format!("{}app/{}/workspaces/{}", self.host, self.organization, self.workspace)
+    }
+}
+
+fn name(field: Field) -> Option<String> {
+    field.text_where("a name without /", super::is_segment)
+}
+
+fn origin(host: &str) -> Option<Url> {
+    let scheme = if host.contains("://") { "" } else { "https://" };
+    let url: Url = format!("{scheme}{host}").parse().ok()?;
+    let is_bare = url.as_str() == url.origin().ascii_serialization() + "/";
+    (is_bare && address::is_protected(&url) && !address::names_forbidden_address(&url))
+        .then_some(url)
+}

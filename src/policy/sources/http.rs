@@ -1,0 +1,121 @@
+//! A state behind a URL, in the words of Terraform's `http` backend.
+
+use percent_encoding::percent_decode_str;
+use url::{Position, Url};
+
+use crate::policy::syntax::{Field, Record, Secret};
+
+/// Outcrop neither writes nor locks. These are accepted so that a backend block can be copied.
+pub const IGNORED_HTTP_KEYS: [&str; 8] = [
+    "update_method",
+    "lock_address",
+    "lock_method",
+    "unlock_address",
+    "unlock_method",
+    "retry_max",
+    "retry_wait_min",
+    "retry_wait_max",
+];
+
+#[derive(Debug, Clone)]
+pub struct HttpSource {
+    pub address: Url,
+    pub username: Option<String>,
+    pub password: Option<Secret>,
+    pub headers: Vec<(String, Secret)>,
+    pub tls: ClientTls,
+    /// What the address says, if it is that of a GitLab-managed state.
+    pub gitlab: Option<GitLabState>,
+    pub gitlab_lock: bool,
+}
+
+#[derive(Debug, Clone)]
+pub struct ClientTls {
+    /// Replaces the system's.
+    pub roots: Option<Secret>,
+    /// A certificate and its private key.
+    pub identity: Option<[Secret; 2]>,
+}
+
+#[derive(Debug, Clone)]
+pub struct GitLabState {
+    pub graphql: Url,
+    /// A number, or a full path.
+    pub project: String,
+    pub name: String,
+}
+
+impl HttpSource {
+    pub(super) fn read(record: &mut Record) -> Option<Self> {
+        let address = record.required("address", |field| match field.url()? {
+            url if crate::address::names_forbidden_address(&url) => {
+                field.must_be("a URL whose host is no link-local address")
+            }
+            url => Some(url),
+        });
+        let username = record.optional("username", Field::text);
+        let password = record.optional("password", |field| match username {
+            Some(_) => Secret::read(field),
+            None => field.fail("`password` needs a `username`"),
+        });
+        let header = |field: Field| {
+            let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_".contains(&byte);
+            match !field.key.is_empty() && field.key.bytes().all(is_plain) {
+                true => Some((field.key.to_owned(), Secret::read(field)?)),
+                false => field.must_be("a header's name"),
+            }
+        };
+        let headers = record.get("headers").into_iter().flat_map(Field::entries);
+        let headers = headers.filter_map(header).collect();
+        let tls = ClientTls::read(record);
+        let gitlab_lock = record.optional("gitlab_lock", Field::flag).unwrap_or(true);
+        for key in IGNORED_HTTP_KEYS {
+            record.optional(key, Field::text);
+        }
+        let address = address?;
+        let gitlab = GitLabState::at(&address);
+        Some(Self { address, username, password, headers, tls, gitlab, gitlab_lock })
+    }
+
+    /// A query can tell two states apart, but can also hold a secret.
+    pub fn location(&self) -> String {
+        let path = &self.address[..Position::AfterPath];
+        match self.address.query() {
+            Some(query) => format!("{path}?{:.8}", crate::digest::of(query)),
+            None => path.to_owned(),
+        }
+    }
+}
+
+impl ClientTls {
+    fn read(record: &mut Record) -> Self {
+        let roots = record.optional("client_ca_certificate_pem", Secret::read);
+        let pair = ["client_certificate_pem", "client_private_key_pem"].map(|key| record.get(key));
+        let identity = match pair {
+            [None, None] => None,
+            [Some(certificate), Some(key)] => {
+                Secret::read(certificate).zip(Secret::read(key)).map(Into::into)
+            }
+            [Some(lone), None] | [None, Some(lone)] => {
+                lone.fail("give both `client_certificate_pem` and `client_private_key_pem`")
+            }
+        };
+        Self { roots, identity }
+    }
+}
+
+impl GitLabState {
+    fn at(address: &Url) -> Option<Self> {
+        let (root, rest) = address[..Position::AfterPath].split_once("/api/v4/projects/")?;
+        let (project, name) = rest.trim_end_matches('/').split_once("/terraform/state/")?;
+        let decoded = |text: &str| {
+            let plain = percent_decode_str(text).decode_utf8().ok()?;
+            (!text.contains('/')).then(|| plain.into_owned())
+        };
+        Some(Self {
+            graphql: format!("{root}/api/graphql").parse().ok()?,
+            project: decoded(project)?,
+            name: decoded(name)?,
+        })
+    }
+}

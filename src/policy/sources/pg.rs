@@ -1,0 +1,36 @@
+//! A state in PostgreSQL, in the words of Terraform's `pg` backend.
+
+use crate::policy::syntax::{Field, Record, Secret};
+
+#[derive(Debug, Clone)]
+pub struct PgSource {
+    pub conn_str: Secret,
+    pub schema: String,
+    pub table: String,
+    pub workspace: String,
+}
+
+impl PgSource {
+    pub(super) fn read(record: &mut Record) -> Option<Self> {
+        let conn_str = record.required("conn_str", Secret::read);
+        let schema = record.optional("schema_name", Field::text);
+        let table = record.optional("table_name", Field::text);
+        let workspace = super::workspace(record);
+        // Outcrop creates nothing. These are accepted so that a backend block can be copied.
+        for flag in ["skip_schema_creation", "skip_table_creation", "skip_index_creation"] {
+            record.optional(flag, Field::flag);
+        }
+        record.optional("index_name", Field::text);
+        Some(Self {
+            conn_str: conn_str?,
+            schema: schema.unwrap_or("terraform_remote_state".into()),
+            table: table.unwrap_or("states".into()),
+            workspace: workspace.unwrap_or("default".into()),
+        })
+    }
+
+    /// The server is left out, since only the secret names it.
+    pub fn location(&self) -> String {
+        format!("pg:{}.{}/{}", self.schema, self.table, self.workspace)
+    }
+}

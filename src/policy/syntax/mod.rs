@@ -1,0 +1,12 @@
+//! How a policy is written: YAML, and the kinds of value that all sections have in common.
+
+mod fields;
+mod names;
+mod secret;
+mod template;
+pub mod yaml;
+
+pub use fields::{Diagnostic, Field, Record, advice, quoted};
+pub use names::{MAX_NAME_BYTES, is_name, is_word};
+pub use secret::Secret;
+pub use template::Template;

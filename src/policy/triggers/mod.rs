@@ -1,0 +1,186 @@
+//! A consumer's triggers, and the platform team's alerts.
+
+mod ci;
+
+use std::time::Duration;
+
+use url::Url;
+
+pub use ci::{Atlantis, Dispatch, Github, GithubApp, GithubCredential, Gitlab, Hcp};
+
+use crate::pattern::{Pattern, Patterns};
+use crate::policy::syntax::{Field, Record, Secret, is_name, quoted};
+use crate::release::{Changes, EventKind};
+
+/// Alerts are delivered as the triggers of this consumer, whose name no policy can define.
+pub const ALERTS: &str = "_alerts";
+const DEFAULT_MAX_PER_HOUR: u32 = 20;
+
+type Outputs = [(Pattern, Patterns)];
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Trigger {
+    pub name: String,
+    pub kind: TriggerKind,
+    /// Output patterns by producer pattern. `None` for all that is granted.
+    on: Option<Vec<(Pattern, Patterns)>>,
+    pub debounce: Option<Duration>,
+    /// For one producer. One more pauses the trigger.
+    pub max_per_hour: u32,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum TriggerKind {
+    Webhook(Webhook),
+    Github(Github),
+    Gitlab(Gitlab),
+    Atlantis(Atlantis),
+    Hcp(Hcp),
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Webhook {
+    pub url: Url,
+    /// One, or two during a rotation.
+    pub secrets: Vec<Secret>,
+}
+
+#[derive(Debug)]
+pub struct Alert {
+    pub trigger: Trigger,
+    pub on: Vec<EventKind>,
+}
+
+impl Trigger {
+    /// `reads` are the consumer's grants.
+    pub(in crate::policy) fn read(record: &mut Record, reads: &Outputs) -> Option<Self> {
+        let name = record.optional("name", |field| {
+            field.text_where("letters, digits, `_`, `.` and `-`", is_name)
+        });
+        let on = record.optional("on", |field| read_on(field, reads));
+        let debounce = record.optional("debounce", Field::duration);
+        let max_per_hour = record.optional("max_per_hour", |field| {
+            field.parsed("a whole number above 0", |text| text.parse().ok().filter(|max| *max > 0))
+        });
+        let (kind_name, kind) = record.variant(&[
+            ("webhook", |field| field.record(Webhook::read).map(TriggerKind::Webhook)),
+            ("github", |field| field.record(Github::read).map(TriggerKind::Github)),
+            ("gitlab", |field| field.record(Gitlab::read).map(TriggerKind::Gitlab)),
+            ("atlantis", |field| Atlantis::read(field).map(TriggerKind::Atlantis)),
+            ("hcp", |field| field.record(Hcp::read).map(TriggerKind::Hcp)),
+        ])?;
+        Some(Self {
+            name: name.unwrap_or(kind_name.to_owned()),
+            kind,
+            on,
+            debounce,
+            max_per_hour: max_per_hour.unwrap_or(DEFAULT_MAX_PER_HOUR),
+        })
+    }
+
+    pub fn fires_on(&self, producer: &str, changes: &Changes) -> bool {
+        changes.names().any(|name| self.on.as_ref().is_none_or(|on| covers(on, producer, name)))
+    }
+
+    /// Whether one call stands for every producer of a burst. A plan reads them all, while a
+    /// webhook's body is about one.
+    pub fn merges_producers(&self) -> bool {
+        self.debounce.is_some() && !matches!(self.kind, TriggerKind::Webhook(_))
+    }
+}
+
+impl TriggerKind {
+    pub fn as_str(&self) -> &'static str {
+        match self {
+            Self::Webhook(_) => "webhook",
+            Self::Github(_) => "github",
+            Self::Gitlab(_) => "gitlab",
+            Self::Atlantis(_) => "atlantis",
+            Self::Hcp(_) => "hcp",
+        }
+    }
+}
+
+fn covers(patterns: &Outputs, producer: &str, output: &str) -> bool {
+    patterns
+        .iter()
+        .any(|(producers, outputs)| producers.matches(producer) && outputs.matches(output))
+}
+
+fn read_on(field: Field, reads: &Outputs) -> Option<Vec<(Pattern, Patterns)>> {
+    if !field.is_map() || field.entries().is_empty() {
+        return field.must_be("output patterns by producer pattern, such as { network: [vpc_id] }");
+    }
+    let read = |entry: Field| {
+        let (producer, outputs) = (Pattern::new(entry.key), entry.patterns());
+        let granted: Vec<_> = reads
+            .iter()
+            .filter(|(granted, _)| !producer.is_literal() || granted.matches(entry.key))
+            .collect();
+        let is_ungranted = |output: &&Pattern| {
+            output.is_literal() && !granted.iter().any(|(_, names)| names.matches(output.as_str()))
+        };
+        let ungranted = match granted.is_empty() {
+            true => Some(&producer),
+            false => outputs.iter().find(is_ungranted),
+        };
+        if let Some(name) = ungranted {
+            let name = quoted(name.as_str());
+            entry.report(format!("`on` names {name}, which the consumer's `reads` do not grant"));
+        } else if entry.items().count() == 0 {
+            entry.must_be::<()>("a list of output names or patterns, such as [vpc_id] or [\"*\"]");
+        }
+        (producer, outputs)
+    };
+    Some(field.entries().into_iter().map(read).collect())
+}
+
+/// A URL that a trigger may call.
+fn endpoint(field: Field) -> Option<Url> {
+    match field.url()? {
+        url if crate::address::names_forbidden_address(&url) => {
+            field.must_be("an address that is not link-local: cloud metadata services live there")
+        }
+        url => Some(url),
+    }
+}
+
+impl Webhook {
+    fn read(record: &mut Record) -> Option<Self> {
+        let url = record.required("url", endpoint);
+        let secrets = record.required("secret", |field| match field.items().count() {
+            1 | 2 => field.items().map(Secret::read).collect(),
+            _ => field.must_be("one secret, or a list of two during a rotation"),
+        });
+        Some(Self { url: url?, secrets: secrets? })
+    }
+}
+
+impl Alert {
+    pub(in crate::policy) const KINDS: [EventKind; 7] = [
+        EventKind::Hold,
+        EventKind::Withdrawal,
+        EventKind::MirrorFailing,
+        EventKind::MirrorRecovered,
+        EventKind::TriggerFailing,
+        EventKind::TriggerRecovered,
+        EventKind::TriggerPaused,
+    ];
+
+    pub(in crate::policy) fn read(name: &str, record: &mut Record) -> Option<Self> {
+        let choices = Self::KINDS.map(|kind| (kind.as_str(), kind));
+        let on = record.optional("on", |field| match field.items().count() {
+            0 => field.must_be("a list of events, such as [hold, withdrawal]"),
+            _ => Some(field.items().filter_map(|item| item.one_of(&choices)).collect()),
+        });
+        let webhook = record.required("webhook", |field| field.record(Webhook::read))?;
+        let trigger = Trigger {
+            name: name.to_owned(),
+            kind: TriggerKind::Webhook(webhook),
+            on: None,
+            debounce: None,
+            max_per_hour: u32::MAX,
+        };
+        Some(Self { trigger, on: on.unwrap_or(Self::KINDS.to_vec()) })
+    }
+}
