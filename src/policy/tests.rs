@@ -113,6 +113,32 @@ fn a_syntax_error_names_its_likely_cause() {
 }
 
 #[test]
+fn no_url_may_name_a_link_local_address() {
+    let source = |source: &str| format!("producers: {{ x: {{ source: {{ {source} }} }} }}");
+    let consumer = |keys: &str| format!("consumers: {{ x: {{ {keys} }} }}");
+    for text in [
+        "issuers: { x: { url: URL, audience: a } }".into(),
+        "issuers: { x: { url: x, jwks_url: URL, audience: a } }".into(),
+        "events: { x: { sqs: { queue_url: URL } } }".into(),
+        "alerts: { x: { webhook: { url: URL, secret: { env: S } } } }".into(),
+        "console: { url: URL }".into(),
+        source("s3: { bucket: b, key: k, endpoints: { s3: URL } }"),
+        source("s3: { bucket: b, key: k, endpoints: { sts: URL } }"),
+        source("gcs: { bucket: b, storage_custom_endpoint: URL }"),
+        source("http: { address: URL }"),
+        source(
+            "hcp: { hostname: URL, organization: o, workspaces: { name: w }, token: { env: T } }",
+        ),
+        consumer("mirrors: { ssm: { prefix: /a, endpoints: { ssm: URL } } }"),
+        consumer("mirrors: { consul: { prefix: a, address: URL } }"),
+        consumer("triggers: { hcp: { url: URL, workspace_id: ws-a, token: { env: T } } }"),
+    ] {
+        assert_eq!(read(&text.replace("URL", "'https://10.0.0.1'")).err(), None, "{text}");
+        assert!(read(&text.replace("URL", "'https://169.254.0.1'")).is_err(), "{text}");
+    }
+}
+
+#[test]
 fn only_an_empty_list_turns_the_holds_off() {
     assert_eq!(
         with_producer("holds:\n    # - tainted").unwrap_err(),

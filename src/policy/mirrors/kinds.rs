@@ -5,9 +5,8 @@ use std::collections::BTreeMap;
 use url::Url;
 
 use super::{Layout, MirrorKind};
-use crate::address;
 use crate::policy::sources::{AwsAccess, EntraAccess};
-use crate::policy::syntax::{Field, Record, Secret, is_word, quoted};
+use crate::policy::syntax::{Field, Record, Secret, UrlRule, is_word, quoted};
 
 /// AWS allows 50, and Outcrop sets two.
 const MAX_TAGS: usize = 48;
@@ -84,7 +83,7 @@ impl ConsulMirror {
         // Consul's own tools drop a leading slash too.
         let layout =
             Layout::read(record, |field| Some(key_path(field)?.trim_start_matches('/').to_owned()));
-        let address = record.required("address", |field| server(field, field.url()?));
+        let address = record.required("address", |field| field.url(UrlRule::ANY_ORIGIN));
         let datacenter = record.optional("datacenter", word);
         let token = record.optional("token", Secret::read);
         Some((MirrorKind::Consul(Self { address: address?, datacenter, token }), layout?))
@@ -94,7 +93,7 @@ impl ConsulMirror {
 impl AppConfigurationMirror {
     pub(super) fn read(record: &mut Record) -> Option<(MirrorKind, Layout)> {
         let (layout, tags) = (Layout::read(record, key_path), tags(record));
-        let endpoint = record.required("endpoint", |field| server(field, field.protected_url()?));
+        let endpoint = record.required("endpoint", |field| field.url(UrlRule::HTTPS_ORIGIN));
         let (label, entra) = (record.optional("label", word), EntraAccess::read(record));
         let access = match record.get("connection_string") {
             Some(field) if entra.proof.is_some() || entra.client_id.is_some() => {
@@ -118,18 +117,6 @@ fn key_path(field: Field) -> Option<String> {
         let path = text.trim_end_matches('/');
         path.strip_prefix('/').unwrap_or(path).split('/').all(is_level).then(|| path.to_owned())
     })
-}
-
-fn server(field: Field, url: Url) -> Option<Url> {
-    match url {
-        url if address::names_forbidden_address(&url) => {
-            field.must_be("an address that is not link-local: cloud metadata services live there")
-        }
-        url if url.path() != "/" || url.query().is_some() || url.fragment().is_some() => {
-            field.must_be("a server's address, with no path or query")
-        }
-        url => Some(url),
-    }
 }
 
 fn tags(record: &mut Record) -> BTreeMap<String, String> {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use url::Url;
 
-use crate::policy::syntax::{Field, Record, Secret};
+use crate::policy::syntax::{Field, Record, Secret, UrlRule};
 
 #[derive(Debug, Clone)]
 pub struct Console {
@@ -45,17 +45,10 @@ impl Console {
         });
         let lifetime = record.optional("session_lifetime", Field::duration);
         Some(Self {
-            url: url.and_then(read_origin),
+            url: url.and_then(|field| field.url(UrlRule::HTTPS_ORIGIN)),
             session_lifetime: lifetime.unwrap_or(Self::default().session_lifetime),
             oidc,
         })
-    }
-}
-
-fn read_origin(field: Field) -> Option<Url> {
-    match field.protected_url()? {
-        url if url.path() == "/" && url.query().is_none() && url.fragment().is_none() => Some(url),
-        _ => field.must_be("Outcrop's address with no path, such as https://outcrop.example.com"),
     }
 }
 

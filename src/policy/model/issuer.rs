@@ -6,7 +6,7 @@ use url::Url;
 
 use super::ClaimRule;
 use crate::pattern::Pattern;
-use crate::policy::syntax::{Field, Record};
+use crate::policy::syntax::{Field, Record, UrlRule};
 
 #[derive(Debug, Clone)]
 pub struct Issuer {
@@ -34,10 +34,10 @@ impl Issuer {
         let claims = record.get("claims").map(ClaimRule::read_all).unwrap_or_default();
         let keys = match (record.get("jwks_url"), record.get("jwks_file")) {
             (Some(_), Some(file)) => file.fail("give `jwks_url` or `jwks_file`, not both"),
-            (Some(url), None) => protected_url(url).map(KeySource::Url),
+            (Some(jwks_url), None) => jwks_url.url(UrlRule::HTTPS).map(KeySource::Url),
             (None, Some(file)) => file.path().map(KeySource::File),
             (None, None) => Some(KeySource::Discovery {
-                issuer: protected_url(url?).and_then(|_| url?.text())?,
+                issuer: url?.url(UrlRule::HTTPS).and_then(|_| url?.text())?,
             }),
         };
         Some(Self { url: url?.text()?, audiences: audiences?, claims, keys: keys? })
@@ -56,14 +56,6 @@ impl Issuer {
             true => None,
             false => pins.first().map(|(claim, _)| *claim),
         }
-    }
-}
-
-fn protected_url(field: Field) -> Option<Url> {
-    match field.url()? {
-        url if crate::address::is_protected(&url) => Some(url),
-        _ => field
-            .must_be("an https:// URL, since keys are fetched from it (http:// only on loopback)"),
     }
 }
 

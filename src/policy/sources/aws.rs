@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use crate::policy::syntax::{Field, Record};
+use crate::policy::syntax::{Field, Record, UrlRule};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct AwsAccess {
@@ -26,7 +26,7 @@ impl AwsAccess {
     pub(in crate::policy) fn read(record: &mut Record, services: &[&'static str]) -> Self {
         let endpoints = |record: &mut Record| {
             let endpoint = |&service| {
-                let url = record.optional(service, Field::url)?;
+                let url = record.optional(service, |field| field.url(UrlRule::ANY))?;
                 Some((service, url.as_str().trim_end_matches('/').to_owned()))
             };
             Some(services.iter().chain(&["sts"]).filter_map(endpoint).collect())

@@ -3,7 +3,7 @@
 use url::Url;
 
 use super::{AzureCloud, EntraAccess};
-use crate::policy::syntax::{Field, Record, Secret};
+use crate::policy::syntax::{Field, Record, Secret, UrlRule};
 
 #[derive(Debug, Clone)]
 pub struct AzureSource {
@@ -40,7 +40,7 @@ impl AzureSource {
             })
         });
         let workspace = super::workspace(record);
-        let endpoint = record.optional("endpoint", Field::protected_url);
+        let endpoint = record.optional("endpoint", |field| field.url(UrlRule::HTTPS));
         // Terraform needs these to look up an access key. Outcrop never does.
         record.optional("resource_group_name", Field::text);
         record.optional("subscription_id", Field::text);

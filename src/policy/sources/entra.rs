@@ -2,7 +2,7 @@
 
 use url::Url;
 
-use crate::policy::syntax::{Field, Record, Secret};
+use crate::policy::syntax::{Field, Record, Secret, UrlRule};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum AzureCloud {
@@ -51,7 +51,7 @@ impl EntraAccess {
             cloud: record
                 .optional("environment", |field| field.one_of(&clouds))
                 .unwrap_or_default(),
-            authority_host: record.optional("authority_host", Field::protected_url),
+            authority_host: record.optional("authority_host", |field| field.url(UrlRule::HTTPS)),
             tenant_id: record.optional("tenant_id", id),
             client_id: record.optional("client_id", id),
             proof: record.at_most_one(&[

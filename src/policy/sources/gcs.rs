@@ -2,7 +2,7 @@
 
 use url::Url;
 
-use crate::policy::syntax::{Field, Record, Secret};
+use crate::policy::syntax::{Field, Record, Secret, UrlRule};
 
 const STATE_ENDING: &str = ".tfstate";
 
@@ -31,7 +31,8 @@ impl GcsSource {
         });
         let prefix = record.optional("prefix", Field::text_or_empty).unwrap_or_default();
         let file = super::workspace(record).unwrap_or("default".into()) + STATE_ENDING;
-        let endpoint = record.optional("storage_custom_endpoint", Field::protected_url);
+        let endpoint =
+            record.optional("storage_custom_endpoint", |field| field.url(UrlRule::HTTPS));
         let credential = record.at_most_one(&[
             ("credentials", |field| Secret::read(field).map(GoogleCredential::ServiceAccountKey)),
             ("access_token", |field| Secret::read(field).map(GoogleCredential::AccessToken)),

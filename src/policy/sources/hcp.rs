@@ -3,8 +3,7 @@
 
 use url::Url;
 
-use crate::address;
-use crate::policy::syntax::{Field, Record, Secret};
+use crate::policy::syntax::{Field, Record, Secret, UrlRule};
 
 #[derive(Debug, Clone)]
 pub struct HcpSource {
@@ -54,8 +53,5 @@ fn name(field: Field) -> Option<String> {
 
 fn origin(host: &str) -> Option<Url> {
     let scheme = if host.contains("://") { "" } else { "https://" };
-    let url: Url = format!("{scheme}{host}").parse().ok()?;
-    let is_bare = url.as_str() == url.origin().ascii_serialization() + "/";
-    (is_bare && address::is_protected(&url) && !address::names_forbidden_address(&url))
-        .then_some(url)
+    UrlRule::HTTPS_ORIGIN.judge(&format!("{scheme}{host}")).ok()
 }

@@ -3,7 +3,7 @@
 use percent_encoding::percent_decode_str;
 use url::{Position, Url};
 
-use crate::policy::syntax::{Field, Record, Secret};
+use crate::policy::syntax::{Field, Record, Secret, UrlRule};
 
 /// Outcrop neither writes nor locks. These are accepted so that a backend block can be copied.
 pub const IGNORED_HTTP_KEYS: [&str; 8] = [
@@ -47,12 +47,7 @@ pub struct GitLabState {
 
 impl HttpSource {
     pub(super) fn read(record: &mut Record) -> Option<Self> {
-        let address = record.required("address", |field| match field.url()? {
-            url if crate::address::names_forbidden_address(&url) => {
-                field.must_be("a URL whose host is no link-local address")
-            }
-            url => Some(url),
-        });
+        let address = record.required("address", |field| field.url(UrlRule::ANY));
         let username = record.optional("username", Field::text);
         let password = record.optional("password", |field| match username {
             Some(_) => Secret::read(field),

@@ -1,7 +1,7 @@
 //! Queues that carry S3's notifications.
 
 use super::AwsAccess;
-use crate::policy::syntax::{Field, Record};
+use crate::policy::syntax::{Field, Record, UrlRule};
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct EventQueue {
@@ -15,7 +15,7 @@ impl EventQueue {
     }
 
     fn read_sqs(record: &mut Record) -> Option<Self> {
-        let url = record.required("queue_url", Field::url);
+        let url = record.required("queue_url", |field| field.url(UrlRule::ANY));
         let mut access = AwsAccess::read(record, &["sqs"]);
         let url = url?;
         let in_host = url.domain().and_then(|host| host.strip_prefix("sqs.")?.split('.').next());

@@ -10,6 +10,7 @@ use std::time::Duration;
 use serde::Serialize;
 use url::Url;
 
+use super::urls::{UrlFault, UrlRule};
 use super::yaml::{Node, Value};
 use crate::pattern::{Pattern, Patterns};
 
@@ -105,23 +106,12 @@ impl<'a> Field<'a> {
         std::path::absolute(path).ok().or_else(|| self.must_be("a path"))
     }
 
-    pub fn url(self) -> Option<Url> {
-        self.parsed("an http:// or https:// URL without a user name or password", |text| {
-            let url = Url::parse(text).ok()?;
-            let anonymous = url.username().is_empty() && url.password().is_none();
-            (matches!(url.scheme(), "http" | "https") && anonymous).then_some(url)
-        })
-    }
-
-    /// A URL that credentials or states may travel to.
-    pub fn protected_url(self) -> Option<Url> {
-        match self.url()? {
-            url if crate::address::names_forbidden_address(&url) => {
-                self.must_be("a URL whose host is no link-local address")
-            }
-            url if crate::address::is_protected(&url) => Some(url),
-            _ => self.must_be("an https:// URL (http:// only on loopback)"),
-        }
+    pub fn url(self, rule: UrlRule) -> Option<Url> {
+        let judged = match &self.node.value {
+            Value::Text(text) => rule.judge(text),
+            _ => Err(UrlFault::Malformed),
+        };
+        judged.map_or_else(|fault| self.must_be(fault), Some)
     }
 
     pub fn one_of<T: Copy>(self, choices: &[(&'static str, T)]) -> Option<T> {

@@ -4,9 +4,11 @@ mod fields;
 mod names;
 mod secret;
 mod template;
+mod urls;
 pub mod yaml;
 
 pub use fields::{Diagnostic, Field, Record, advice, quoted};
 pub use names::{MAX_NAME_BYTES, is_name, is_word};
 pub use secret::Secret;
 pub use template::Template;
+pub use urls::UrlRule;

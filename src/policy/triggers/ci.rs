@@ -2,8 +2,7 @@
 
 use url::Url;
 
-use super::endpoint;
-use crate::policy::syntax::{Field, Record, Secret};
+use crate::policy::syntax::{Field, Record, Secret, UrlRule};
 
 const MAX_WORKFLOW_INPUTS: usize = 25;
 const MAX_EVENT_TYPE_CHARS: usize = 100;
@@ -73,12 +72,7 @@ pub struct Hcp {
 
 fn service_url(record: &mut Record, key: &'static str, default: &str) -> Option<Url> {
     let Some(field) = record.get(key) else { return default.parse().ok() };
-    match endpoint(field)? {
-        url if crate::address::is_protected(&url) => Some(url),
-        _ => {
-            field.must_be("an https:// URL, since a token is sent to it (http:// only on loopback)")
-        }
-    }
+    field.url(UrlRule::HTTPS)
 }
 
 /// Whether `text` can stand between two slashes of a URL as it is.
@@ -178,7 +172,7 @@ impl Gitlab {
 impl Atlantis {
     pub(super) fn read(field: Field) -> Option<Self> {
         field.record(|record| {
-            let url = record.required("url", endpoint);
+            let url = record.required("url", |field| field.url(UrlRule::ANY));
             let token = record.required("token", Secret::read);
             let repository = record.required("repository", Field::text);
             let git_ref = record.required("ref", Field::text);

@@ -9,7 +9,7 @@ use url::Url;
 pub use ci::{Atlantis, Dispatch, Github, GithubApp, GithubCredential, Gitlab, Hcp};
 
 use crate::pattern::{Pattern, Patterns};
-use crate::policy::syntax::{Field, Record, Secret, is_name, quoted};
+use crate::policy::syntax::{Field, Record, Secret, UrlRule, is_name, quoted};
 use crate::release::{Changes, EventKind};
 
 /// Alerts are delivered as the triggers of this consumer, whose name no policy can define.
@@ -135,19 +135,9 @@ fn read_on(field: Field, reads: &Outputs) -> Option<Vec<(Pattern, Patterns)>> {
     Some(field.entries().into_iter().map(read).collect())
 }
 
-/// A URL that a trigger may call.
-fn endpoint(field: Field) -> Option<Url> {
-    match field.url()? {
-        url if crate::address::names_forbidden_address(&url) => {
-            field.must_be("an address that is not link-local: cloud metadata services live there")
-        }
-        url => Some(url),
-    }
-}
-
 impl Webhook {
     fn read(record: &mut Record) -> Option<Self> {
-        let url = record.required("url", endpoint);
+        let url = record.required("url", |field| field.url(UrlRule::ANY));
         let secrets = record.required("secret", |field| match field.items().count() {
             1 | 2 => field.items().map(Secret::read).collect(),
             _ => field.must_be("one secret, or a list of two during a rotation"),
