@@ -4,6 +4,8 @@
 //! `discovery`, `checks`, `parse`, `schema`. The rest of the crate uses the flat names below.
 
 mod checks;
+#[cfg(test)]
+mod digest_tests;
 mod discovery;
 mod mirrors;
 mod model;
@@ -22,9 +24,8 @@ pub use mirrors::{
     MirrorKind, SsmMirror, Tier,
 };
 pub use model::{
-    Asker, ClaimRule, Claims, Console, Consumer, Deprecated, Deprecation, Difference, Family,
-    Grant, Identity, Issuer, KeySource, NearMiss, OidcClient, Policy, Principal, Producer,
-    Readership, View,
+    Asker, ClaimRule, Claims, Console, Consumer, Deprecation, Difference, Family, Grant, Identity,
+    Issuer, KeySource, NearMiss, OidcClient, Policy, Principal, Producer, Readership, View,
 };
 pub use parse::{PolicyFile, parse};
 pub use schema::schema;

@@ -9,12 +9,10 @@ use super::checks::breadth;
 use super::model::{Case, References};
 use super::syntax::{Field, MAX_NAME_BYTES, Record, Template, advice, yaml};
 use super::{
-    Alert, ClaimRule, Console, Consumer, Deprecated, Diagnostic, Encryption, EventQueue, Family,
-    Identity, Issuer, Mirror, Policy, Producer, Source, Trigger, is_name, quoted,
+    Alert, ClaimRule, Console, Consumer, Diagnostic, EventQueue, Family, Identity, Issuer, Mirror,
+    Policy, Producer, Trigger, is_name, quoted,
 };
-use crate::guard;
 use crate::pattern::{Pattern, Patterns};
-use crate::release::HoldKind;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct PolicyFile {
@@ -35,7 +33,7 @@ pub fn parse(folder: &Path, files: &[PolicyFile]) -> Result<Policy, Vec<Diagnost
         }
     }
     let mut sections = Sections { complete: unreadable.is_empty(), ..Sections::default() };
-    let diagnostics = RefCell::new(unreadable);
+    let (diagnostics, paths) = (RefCell::new(unreadable), RefCell::default());
     for (file, node) in &documents {
         sections.add(Field {
             key: "policy",
@@ -43,6 +41,7 @@ pub fn parse(folder: &Path, files: &[PolicyFile]) -> Result<Policy, Vec<Diagnost
             line: node.line,
             node,
             diagnostics: &diagnostics,
+            paths: &paths,
         });
     }
     let families = sections.producers.keys().filter(|name| Family::is_name(name));
@@ -186,26 +185,7 @@ impl<'a> Sections<'a> {
         record: &mut Record,
         issuers: &BTreeMap<String, Issuer>,
     ) -> Option<Arc<Producer>> {
-        let choices = HoldKind::OPTIONAL.map(|kind| (kind.as_str(), kind));
-        let holds = record
-            .get("holds")
-            .map(|field| field.stated_items().filter_map(|item| item.one_of(&choices)).collect());
-        Some(Arc::new(Producer {
-            name: name.to_owned(),
-            owner: record.optional("owner", Field::text),
-            rules: guard::Rules {
-                withhold: record.patterns("withhold"),
-                trust: record.patterns("trust"),
-                mode: record
-                    .optional("leak_guard", |field| field.one_of(&guard::Mode::NAMED))
-                    .unwrap_or_default(),
-            },
-            encryption: record.optional("encryption", Encryption::read),
-            deprecated: record.optional("deprecated", Deprecated::read).unwrap_or_default(),
-            holds: holds.unwrap_or(HoldKind::DEFAULT.to_vec()),
-            identities: self.identities(record, issuers),
-            source: record.required("source", Source::read)?,
-        }))
+        Producer::read(name, record, |record| self.identities(record, issuers)).map(Arc::new)
     }
 
     fn consumer(

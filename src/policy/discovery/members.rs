@@ -51,10 +51,6 @@ impl Family {
     }
 
     pub fn member(&self, key: &str) -> Option<Producer> {
-        Some(Producer {
-            name: self.name_of(key)?,
-            source: self.entry.source.with_key(key),
-            ..self.entry.clone()
-        })
+        Some(self.entry.member(self.name_of(key)?, key))
     }
 }

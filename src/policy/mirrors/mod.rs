@@ -10,7 +10,7 @@ use serde_json::json;
 
 pub use kinds::{AppConfigurationAccess, AppConfigurationMirror, ConsulMirror, SsmMirror, Tier};
 
-use crate::policy::syntax::yaml::{self, Node, Value};
+use crate::policy::syntax::yaml;
 use crate::policy::syntax::{Field, Record, is_name};
 use crate::state::plan::KnownMirror;
 
@@ -71,7 +71,9 @@ impl Mirror {
                 ("azure_app_configuration", |field| field.record(AppConfigurationMirror::read)),
             ])?;
             let file = std::path::absolute(field.file).unwrap_or_else(|_| field.file.to_owned());
-            let definition = json!([file.to_string_lossy(), flow_style(field.node)]).to_string();
+            // JSON is YAML too, so `restore` can read it as an entry.
+            let entry = field.node.to_json().to_string();
+            let definition = json!([file.to_string_lossy(), entry]).to_string();
             Some(Self { name: name.unwrap_or(kind_name.to_owned()), kind, layout, definition })
         })
     }
@@ -80,8 +82,15 @@ impl Mirror {
     pub fn restore(definition: &str) -> Option<Self> {
         let (file, entry): (PathBuf, String) = serde_json::from_str(definition).ok()?;
         let (node, diagnostics) = (yaml::documents(&entry).ok()?.pop()?, RefCell::default());
-        let field =
-            Field { key: "mirrors", file: &file, line: 0, node: &node, diagnostics: &diagnostics };
+        let paths = RefCell::default();
+        let field = Field {
+            key: "mirrors",
+            file: &file,
+            line: 0,
+            node: &node,
+            diagnostics: &diagnostics,
+            paths: &paths,
+        };
         Self::read(field).filter(|_| diagnostics.borrow().is_empty())
     }
 
@@ -164,21 +173,6 @@ impl Layout {
             prefix: prefix?,
         })
     }
-}
-
-/// JSON, which is YAML too.
-fn flow_style(node: &Node) -> String {
-    fn as_json(node: &Node) -> serde_json::Value {
-        match &node.value {
-            Value::Null => serde_json::Value::Null,
-            Value::Text(text) => text.to_string().into(),
-            Value::List(nodes) => nodes.iter().map(as_json).collect(),
-            Value::Map(entries) => {
-                entries.iter().map(|entry| (entry.key.to_string(), as_json(&entry.node))).collect()
-            }
-        }
-    }
-    as_json(node).to_string()
 }
 
 #[cfg(test)]

@@ -37,6 +37,12 @@ impl Deprecated {
         };
         Some(Self(field.entries().into_iter().filter_map(entry).collect()))
     }
+
+    /// The patterns that are not plain names, in the order in which they are tried.
+    pub(super) fn wildcards(&self) -> Vec<&str> {
+        let patterns = self.0.iter().map(|(pattern, _)| pattern);
+        patterns.filter(|pattern| !pattern.is_literal()).map(Pattern::as_str).collect()
+    }
 }
 
 impl Producer {

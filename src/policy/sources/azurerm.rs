@@ -5,7 +5,7 @@ use url::Url;
 use super::{AzureCloud, EntraAccess};
 use crate::policy::syntax::{Field, Record, Secret, UrlRule};
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct AzureSource {
     pub account: String,
     pub container: String,
@@ -16,7 +16,7 @@ pub struct AzureSource {
     pub credential: BlobCredential,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub enum BlobCredential {
     AccessKey(Secret),
     Sas(Secret),

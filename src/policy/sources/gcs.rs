@@ -6,7 +6,7 @@ use crate::policy::syntax::{Field, Record, Secret, UrlRule};
 
 const STATE_ENDING: &str = ".tfstate";
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct GcsSource {
     pub bucket: String,
     /// The object of the chosen workspace.
@@ -18,7 +18,7 @@ pub struct GcsSource {
     pub encryption_key: Option<Secret>,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub enum GoogleCredential {
     ServiceAccountKey(Secret),
     AccessToken(Secret),

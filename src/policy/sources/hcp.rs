@@ -5,7 +5,7 @@ use url::Url;
 
 use crate::policy::syntax::{Field, Record, Secret, UrlRule};
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct HcpSource {
     /// The only origin that gets the token.
     pub host: Url,

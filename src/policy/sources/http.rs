@@ -17,7 +17,7 @@ pub const IGNORED_HTTP_KEYS: [&str; 8] = [
     "retry_wait_max",
 ];
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct HttpSource {
     pub address: Url,
     pub username: Option<String>,
@@ -29,7 +29,7 @@ pub struct HttpSource {
     pub gitlab_lock: bool,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct ClientTls {
     /// Replaces the system's.
     pub roots: Option<Secret>,
@@ -37,7 +37,7 @@ pub struct ClientTls {
     pub identity: Option<[Secret; 2]>,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct GitLabState {
     pub graphql: Url,
     /// A number, or a full path.

@@ -24,7 +24,7 @@ pub use queue::EventQueue;
 
 use crate::policy::syntax::{Field, Record, Secret};
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Source {
     Local(LocalSource),
     S3(Box<S3Source>),
@@ -35,13 +35,13 @@ pub enum Source {
     Hcp(Box<HcpSource>),
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct LocalSource {
     /// The state file of the chosen workspace.
     pub path: PathBuf,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct S3Source {
     pub bucket: String,
     /// The object key of the chosen workspace.

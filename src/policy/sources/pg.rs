@@ -2,7 +2,7 @@
 
 use crate::policy::syntax::{Field, Record, Secret};
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct PgSource {
     pub conn_str: Secret,
     pub schema: String,

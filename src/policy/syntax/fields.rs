@@ -10,6 +10,7 @@ use std::time::Duration;
 use serde::Serialize;
 use url::Url;
 
+use super::Definition;
 use super::urls::{UrlFault, UrlRule};
 use super::yaml::{Node, Value};
 use crate::pattern::{Pattern, Patterns};
@@ -40,6 +41,8 @@ pub struct Field<'a> {
     pub line: usize,
     pub node: &'a Node,
     pub diagnostics: &'a RefCell<Vec<Diagnostic>>,
+    /// Every path that has been read so far, made absolute, for [`Record::definition`].
+    pub paths: &'a RefCell<Vec<PathBuf>>,
 }
 
 impl<'a> Field<'a> {
@@ -103,7 +106,9 @@ impl<'a> Field<'a> {
     /// Relative paths start at the file that holds them.
     pub fn path(self) -> Option<PathBuf> {
         let path = self.file.parent().unwrap_or(self.file).join(self.text()?);
-        std::path::absolute(path).ok().or_else(|| self.must_be("a path"))
+        let path = std::path::absolute(path).ok().or_else(|| self.must_be("a path"))?;
+        self.paths.borrow_mut().push(path.clone());
+        Some(path)
     }
 
     pub fn url(self, rule: UrlRule) -> Option<Url> {
@@ -208,7 +213,8 @@ impl<'a> Field<'a> {
         if !matches!(self.node.value, Value::Map(_) | Value::Null) {
             return None;
         }
-        let mut record = Record { owner: self, present, known: Vec::new() };
+        let first_path = self.paths.borrow().len();
+        let mut record = Record { owner: self, present, known: Vec::new(), first_path };
         let result = read(&mut record);
         for field in record.present.iter().filter(|field| !record.known.contains(&field.key)) {
             let advice = advice(field.key, record.known.iter().copied());
@@ -236,11 +242,18 @@ pub struct Record<'a> {
     owner: Field<'a>,
     present: Vec<Field<'a>>,
     known: Vec<&'static str>,
+    /// Where this record's own paths start among the owner's `paths`.
+    first_path: usize,
 }
 
 pub type Reader<'a, T> = fn(Field<'a>) -> Option<T>;
 
 impl<'a> Record<'a> {
+    /// Call this after all keys have been read: only then are the record's paths known.
+    pub fn definition(&self) -> Definition {
+        Definition::new(self.owner.node, &self.owner.paths.borrow()[self.first_path..])
+    }
+
     pub fn get(&mut self, key: &'static str) -> Option<Field<'a>> {
         self.known.push(key);
         self.present.iter().find(|field| field.key == key).copied()

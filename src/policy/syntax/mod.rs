@@ -1,5 +1,6 @@
 //! How a policy is written: YAML, and the kinds of value that all sections have in common.
 
+mod definition;
 mod fields;
 mod names;
 mod secret;
@@ -7,6 +8,7 @@ mod template;
 mod urls;
 pub mod yaml;
 
+pub use definition::{Definition, digest_of};
 pub use fields::{Diagnostic, Field, Record, advice, quoted};
 pub use names::{MAX_NAME_BYTES, is_name, is_word};
 pub use secret::Secret;

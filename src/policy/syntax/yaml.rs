@@ -32,6 +32,21 @@ pub struct Entry {
     pub node: Node,
 }
 
+impl Node {
+    /// The canonical form: keys are sorted and aliases expanded, and no comment, quoting or line
+    /// number is left. Stored definitions and digests depend on it.
+    pub fn to_json(&self) -> serde_json::Value {
+        match &self.value {
+            Value::Null => serde_json::Value::Null,
+            Value::Text(text) => text.to_string().into(),
+            Value::List(nodes) => nodes.iter().map(Self::to_json).collect(),
+            Value::Map(entries) => {
+                entries.iter().map(|entry| (entry.key.to_string(), entry.node.to_json())).collect()
+            }
+        }
+    }
+}
+
 /// A line and what is wrong there.
 pub type SyntaxError = (usize, String);
 

@@ -27,6 +27,7 @@ pub struct Trigger {
     pub debounce: Option<Duration>,
     /// For one producer. One more pauses the trigger.
     pub max_per_hour: u32,
+    digest: String,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -69,13 +70,20 @@ impl Trigger {
             ("atlantis", |field| Atlantis::read(field).map(TriggerKind::Atlantis)),
             ("hcp", |field| field.record(Hcp::read).map(TriggerKind::Hcp)),
         ])?;
+        let name = name.unwrap_or(kind_name.to_owned());
         Some(Self {
-            name: name.unwrap_or(kind_name.to_owned()),
+            digest: record.definition().digest(&[&name]),
+            name,
             kind,
             on,
             debounce,
             max_per_hour: max_per_hour.unwrap_or(DEFAULT_MAX_PER_HOUR),
         })
+    }
+
+    /// Changes with the entry and the name, but not with formatting or with Outcrop's version.
+    pub fn digest(&self) -> &str {
+        &self.digest
     }
 
     pub fn fires_on(&self, producer: &str, changes: &Changes) -> bool {
@@ -147,7 +155,8 @@ impl Webhook {
 }
 
 impl Alert {
-    pub(in crate::policy) const KINDS: [EventKind; 7] = [
+    /// The events that an alert can be sent for, and is by default.
+    pub const KINDS: [EventKind; 7] = [
         EventKind::Hold,
         EventKind::Withdrawal,
         EventKind::MirrorFailing,
@@ -170,6 +179,8 @@ impl Alert {
             on: None,
             debounce: None,
             max_per_hour: u32::MAX,
+            // A choice of other events is no reason to call a failing endpoint sooner.
+            digest: record.definition().without("", &["on"]).digest(&[name]),
         };
         Some(Self { trigger, on: on.unwrap_or(Self::KINDS.to_vec()) })
     }
