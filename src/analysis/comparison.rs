@@ -19,7 +19,7 @@ pub struct Comparison {
     pub identities_lost: Vec<Admission>,
     pub created: Vec<Parameter>,
     pub deleted: Vec<Parameter>,
-    /// Of a mirror that left the policy or moved. They stay until it is purged.
+    /// The parameters of a mirror that left the policy or moved. They stay until it is purged.
     pub left_behind: Vec<Parameter>,
     pub settings: Vec<Setting>,
 }
@@ -293,7 +293,7 @@ fn settings(policy: &Policy) -> BTreeMap<(&'static str, &str, String), String> {
         let (name, rules) = (&producer.name, &producer.rules);
         set("producer", name, "source", producer.source.location());
         if let Source::S3(s3) = &producer.source {
-            for (key, value) in detours(&s3.access) {
+            for (key, value) in endpoint_settings(&s3.access) {
                 set("producer", name, &key, value);
             }
         }
@@ -312,7 +312,7 @@ fn settings(policy: &Policy) -> BTreeMap<(&'static str, &str, String), String> {
     for (name, consumer) in &policy.consumers {
         for Mirror { name: mirror, layout, kind, .. } in &consumer.mirrors {
             if let MirrorKind::Ssm(ssm) = kind {
-                for (key, value) in detours(&ssm.access) {
+                for (key, value) in endpoint_settings(&ssm.access) {
                     set("consumer", name, &format!("{mirror} > {key}"), value);
                 }
             }
@@ -327,8 +327,8 @@ fn settings(policy: &Policy) -> BTreeMap<(&'static str, &str, String), String> {
     settings
 }
 
-/// What sends calls to another server, and shows in no location.
-fn detours(access: &AwsAccess) -> impl Iterator<Item = (String, String)> {
+/// Custom endpoints send calls to another server, which no location shows.
+fn endpoint_settings(access: &AwsAccess) -> impl Iterator<Item = (String, String)> {
     let endpoints = access.endpoints.iter();
     endpoints.map(|(service, url)| (format!("endpoints > {service}"), url.clone()))
 }

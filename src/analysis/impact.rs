@@ -77,11 +77,14 @@ impl Impact {
         let unplanned: Vec<_> = unplanned.map(str::to_owned).collect();
         let gone = PlannedOutput { action: Action::Delete, ..PlannedOutput::default() };
         let outputs = (planned.iter().chain(unplanned.iter().map(|name| (name, &gone))))
-            .filter_map(|(name, plan)| Some((name.clone(), compare(producer, &view, name, plan)?)))
+            .filter_map(|(name, plan)| {
+                Some((name.clone(), impact_on_output(producer, &view, name, plan)?))
+            })
             .collect();
         let consumers = policy.consumers.values();
-        let mut consumers: Vec<_> =
-            consumers.filter_map(|consumer| judge(consumer, &producer.name, &outputs)).collect();
+        let mut consumers: Vec<_> = consumers
+            .filter_map(|consumer| impact_on_consumer(consumer, &producer.name, &outputs))
+            .collect();
         consumers.sort_by_key(|consumer| consumer.verdict);
         Self { outputs, unplanned, consumers }
     }
@@ -91,7 +94,7 @@ impl Impact {
     }
 }
 
-fn compare(
+fn impact_on_output(
     producer: &Producer,
     view: &View,
     name: &str,
@@ -100,15 +103,15 @@ fn compare(
     let released = view.shared.get(name);
     let kind = released.and_then(|output| TypeKind::named(output.kind_of_type()?));
     let is_other_kind = |kind| !plan.kinds.is_empty() && !plan.kinds.contains(&kind);
-    let stays_back = plan.sensitive || producer.rules.withhold.matches(name);
+    let is_withheld = plan.sensitive || producer.rules.withhold.matches(name);
     let effect = match (released, view.withheld.get(name), plan.action) {
         (Some(_), _, Action::Delete) => Effect::Removed,
         (Some(_), _, _) if plan.sensitive => Effect::TurnedSensitive,
         (Some(_), _, _) if kind.is_some_and(is_other_kind) => Effect::TypeChanged,
         (Some(_), _, Action::NoOp) | (None, _, Action::Delete) => return None,
         (Some(_), _, _) => Effect::Changed,
-        (None, None, _) if stays_back => Effect::AddedWithheld,
-        (None, Some(_), _) if stays_back => return None,
+        (None, None, _) if is_withheld => Effect::AddedWithheld,
+        (None, Some(_), _) if is_withheld => return None,
         (None, Some(Reason::SuspectedSecret), Action::NoOp) => return None,
         (None, _, _) => Effect::Added,
     };
@@ -116,7 +119,7 @@ fn compare(
     Some(OutputImpact { effect, kind, planned_kinds, known_after_apply })
 }
 
-fn judge(
+fn impact_on_consumer(
     consumer: &Consumer,
     producer: &str,
     changed: &BTreeMap<String, OutputImpact>,

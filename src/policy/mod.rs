@@ -18,7 +18,7 @@ mod tests;
 mod triggers;
 
 pub use checks::CaseResult;
-pub use discovery::{Binding, Found, Roster, Scope, Tenure};
+pub use discovery::{Binding, FamilyListing, Occupancy, Roster, Scope};
 pub use mirrors::{
     AppConfigurationAccess, AppConfigurationMirror, ConsulMirror, Encoding, Layout, Mirror,
     MirrorKind, SsmMirror, Tier,
@@ -42,3 +42,4 @@ pub use triggers::{
 
 // Old paths.
 pub use crate::analysis::{comparison, graph, iam, impact};
+pub use {FamilyListing as Found, Occupancy as Tenure};

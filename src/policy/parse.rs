@@ -120,7 +120,7 @@ impl<'a> Sections<'a> {
             .iter()
             .filter_map(|(name, producer)| Some((self.producers.get(&**name)?, producer)))
         {
-            if Template::parse(&producer.source.location()).crowding() > 0 {
+            if Template::parse(&producer.source.location()).most_placeholders_in_a_level() > 0 {
                 field.report(
                     "the source has a placeholder, so the name needs it too, as in \"{stack}\"",
                 );

@@ -283,15 +283,15 @@ impl<'a> Needs<'a> {
             ])
         };
         let name = format!("consumer:{consumer}:{}", mirror.name);
-        self.publish(&name, &actor.account, &with_listing(Purpose::ReadParameters));
+        self.add_documents(&name, &actor.account, &with_listing(Purpose::ReadParameters));
         self.permissions
             .entry((actor, WRITER))
             .or_default()
             .extend(with_listing(Purpose::WriteParameters));
     }
 
-    /// Gives the number of documents that it took.
-    fn publish(
+    /// Spreads the permissions over as many documents as they need, and returns how many.
+    fn add_documents(
         &mut self,
         name: &str,
         attach_to: &str,
@@ -314,7 +314,7 @@ impl<'a> Needs<'a> {
             let is_own = actor == self.surroundings.principal;
             let name = if is_own { job.to_owned() } else { format!("{job}:{}", actor.label()) };
             *attached.entry(actor.arn()).or_default() +=
-                self.publish(&name, &actor.arn(), &permissions);
+                self.add_documents(&name, &actor.arn(), &permissions);
         }
         for (arn, count) in attached.into_iter().filter(|(_, count)| *count > MAX_ATTACHED) {
             self.report(format!(

@@ -2,7 +2,7 @@
 
 use crate::pattern::Pattern;
 use crate::policy::model::{
-    CIRCUMSTANCES, ClaimRule, Consumer, Identity, Policy, Producer, SHARED,
+    COMMON_CLAIMS, ClaimRule, Consumer, Identity, Policy, Producer, RUN_CLAIMS,
 };
 use crate::policy::syntax::{Diagnostic, Field};
 
@@ -14,7 +14,7 @@ const SUBJECT_LABELS: [&str; 5] =
 
 /// `entry` is what `consumer` was read from.
 pub fn of_consumer(policy: &Policy, entry: Field, consumer: &Consumer) -> Vec<Diagnostic> {
-    let grants = part(entry, "reads").map(Field::entries).unwrap_or_default();
+    let grants = child(entry, "reads").map(Field::entries).unwrap_or_default();
     let grants =
         grants.into_iter().zip(&consumer.reads).filter_map(|(field, (producers, outputs))| {
             let what = match (
@@ -34,21 +34,22 @@ pub fn of_consumer(policy: &Policy, entry: Field, consumer: &Consumer) -> Vec<Di
             };
             Some((field, format!("is granted {what}")))
         });
-    let identities = with_fields(entry, &consumer.identities)
-        .filter_map(|(field, identity)| Some((field, crowd(&rules(policy, identity))?)));
+    let identities = with_fields(entry, &consumer.identities).filter_map(|(field, identity)| {
+        Some((field, whole_organization_warning(&rules(policy, identity))?))
+    });
     unless_waived(entry, "consumer", grants.chain(identities))
 }
 
 pub fn of_operator(policy: &Policy, entry: Field, identities: &[Identity]) -> Vec<Diagnostic> {
     let identities = with_fields(entry, identities).filter_map(|(field, identity)| {
         let rules = rules(policy, identity);
-        Some((field, crowd(&rules).or_else(|| any_branch(&rules))?))
+        Some((field, whole_organization_warning(&rules).or_else(|| any_branch_warning(&rules))?))
     });
     unless_waived(entry, "operator", identities)
 }
 
 pub fn of_producer(entry: Field, producer: &Producer) -> Option<Diagnostic> {
-    let trust = part(entry, "trust")?;
+    let trust = child(entry, "trust")?;
     producer.rules.trust.iter().any(Pattern::matches_everything).then(|| {
         trust.remark(format!(
             "the producer `{}` trusts every output, which silences the leak guard: name the \
@@ -58,7 +59,7 @@ pub fn of_producer(entry: Field, producer: &Producer) -> Option<Diagnostic> {
     })
 }
 
-fn part<'a>(entry: Field<'a>, key: &str) -> Option<Field<'a>> {
+fn child<'a>(entry: Field<'a>, key: &str) -> Option<Field<'a>> {
     entry.entries().into_iter().find(|field| field.key == key)
 }
 
@@ -66,7 +67,7 @@ fn with_fields<'a>(
     entry: Field<'a>,
     identities: &'a [Identity],
 ) -> impl Iterator<Item = (Field<'a>, &'a Identity)> {
-    part(entry, "identities").into_iter().flat_map(Field::items).zip(identities)
+    child(entry, "identities").into_iter().flat_map(Field::items).zip(identities)
 }
 
 fn unless_waived<'a>(
@@ -74,7 +75,7 @@ fn unless_waived<'a>(
     role: &str,
     warnings: impl Iterator<Item = (Field<'a>, String)>,
 ) -> Vec<Diagnostic> {
-    let is_waived = part(entry, WAIVER).and_then(Field::flag) == Some(true);
+    let is_waived = child(entry, WAIVER).and_then(Field::flag) == Some(true);
     let remark = |(field, text): (Field, String)| {
         field.remark(format!("the {role} `{}` {text}, or say `{WAIVER}: true`", entry.key))
     };
@@ -92,10 +93,10 @@ fn is_among(rule: &ClaimRule, claims: &[&str]) -> bool {
     claims.iter().any(|claim| rule.path == [*claim])
 }
 
-fn crowd(rules: &[&ClaimRule]) -> Option<String> {
+fn whole_organization_warning(rules: &[&ClaimRule]) -> Option<String> {
     let names_workload = |rule: &&ClaimRule| {
-        let says_how = is_among(rule, &CIRCUMSTANCES) && !is_among(rule, &["workflow_ref"]);
-        !says_how && !is_among(rule, &SHARED) && !rule.any_of.iter().any(stops_at_owner)
+        let says_how = is_among(rule, &RUN_CLAIMS) && !is_among(rule, &["workflow_ref"]);
+        !says_how && !is_among(rule, &COMMON_CLAIMS) && !rule.any_of.iter().any(stops_at_owner)
     };
     (!rules.iter().any(names_workload)).then(|| {
         "admits a whole organization: add a claim that names one repository, workspace or group"
@@ -103,15 +104,16 @@ fn crowd(rules: &[&ClaimRule]) -> Option<String> {
     })
 }
 
-fn any_branch(rules: &[&ClaimRule]) -> Option<String> {
+fn any_branch_warning(rules: &[&ClaimRule]) -> Option<String> {
     let names_place =
-        |rule: &&ClaimRule| is_among(rule, &REPOSITORY_CLAIMS) || is_among(rule, &SHARED);
+        |rule: &&ClaimRule| is_among(rule, &REPOSITORY_CLAIMS) || is_among(rule, &COMMON_CLAIMS);
     rules.iter().all(names_place).then(|| {
         "admits every branch and pull request of a repository: add a claim such as `environment` or `ref`".into()
     })
 }
 
-/// As `acme/*`, `repo:acme/*` and `*@acme.example` do.
+/// Whether a pattern names an owner and nothing narrower, as `acme/*`,
+/// `repo:acme/*` and `*@acme.example` do.
 fn stops_at_owner(pattern: &Pattern) -> bool {
     let Some((start, rest)) = pattern.as_str().split_once('*') else { return false };
     let owner = SUBJECT_LABELS.iter().find_map(|label| start.strip_prefix(label)).unwrap_or(start);

@@ -35,7 +35,7 @@ impl Policy {
                     (Ok(principal), false) => (self.consumers_of(&principal), Some(principal)),
                     (Err(_), true) => (Vec::new(), None),
                     (Ok(_), true) => return vec!["the token is accepted".into()],
-                    // Or a forgotten claim would make every `cannot_read` pass.
+                    // This must fail, or a forgotten claim would make every `cannot_read` pass.
                     (Err(claim), false) => {
                         return vec![format!(
                             "the token is refused, because its {} is not what the issuer demands: \
@@ -57,11 +57,11 @@ impl Policy {
             _ => None,
         };
         let unread = pairs(&case.can_read).filter_map(|(producer, outputs)| {
-            let why = self.obstacle(&consumers, principal.as_ref(), producer, outputs)?;
+            let why = self.why_unreadable(&consumers, principal.as_ref(), producer, outputs)?;
             Some(format!("it cannot read `{outputs}` of `{producer}`: {why}"))
         });
         let read = pairs(&case.cannot_read)
-            .flat_map(|(producers, outputs)| self.openings(&consumers, producers, outputs));
+            .flat_map(|(producers, outputs)| self.ways_to_read(&consumers, producers, outputs));
         unread.chain(read).chain(as_operator).collect()
     }
 
@@ -71,7 +71,7 @@ impl Policy {
         let mut claims = claims.clone();
         claims.entry("iss").or_insert(json!(named.url));
         claims.entry("aud").or_insert(json!(named.audiences));
-        let objection = |issuer: &Issuer| {
+        let refused_claim = |issuer: &Issuer| {
             let holds = |claim: &str, wanted: &String| match claims.get(claim) {
                 Some(Value::Array(values)) => values.iter().any(|value| value == wanted),
                 value => value.is_some_and(|value| value == wanted),
@@ -85,16 +85,16 @@ impl Policy {
             }
         };
         // Several entries can accept one token.
-        let accepting = self.issuers.iter().filter(|(_, issuer)| objection(issuer).is_none());
+        let accepting = self.issuers.iter().filter(|(_, issuer)| refused_claim(issuer).is_none());
         let issuers: Vec<_> = accepting.map(|(name, _)| name.clone()).collect();
-        match objection(named) {
+        match refused_claim(named) {
             Some(claim) if issuers.is_empty() => Err(claim),
             _ => Ok(Principal { issuers, claims }),
         }
     }
 
     /// Why not all of these outputs can be read.
-    fn obstacle(
+    fn why_unreadable(
         &self,
         consumers: &[&Consumer],
         principal: Option<&Principal>,
@@ -122,13 +122,13 @@ impl Policy {
     }
 
     /// The grants through which any of these outputs may be read.
-    fn openings(
+    fn ways_to_read(
         &self,
         consumers: &[&Consumer],
         producers: &Pattern,
         outputs: &Pattern,
     ) -> Vec<String> {
-        let mut openings = Vec::new();
+        let mut ways = Vec::new();
         for (names, entry) in self.entries_for(producers) {
             let is_open = |granted: &&Pattern| {
                 granted.overlaps(outputs)
@@ -137,7 +137,7 @@ impl Policy {
             };
             for consumer in consumers {
                 let granted = consumer.granted_of_any(&names);
-                openings.extend(granted.iter().find(is_open).map(|granted| {
+                ways.extend(granted.iter().find(is_open).map(|granted| {
                     format!(
                         "it can read `{}` of `{names}`: the consumer `{}` is granted `{granted}`",
                         outputs.narrower(granted),
@@ -146,7 +146,7 @@ impl Policy {
                 }));
             }
         }
-        openings
+        ways
     }
 }
 

@@ -14,22 +14,24 @@ use crate::policy::syntax::{is_name, quoted};
 pub struct Binding {
     pub location: String,
     pub key: String,
-    /// Whether the state was absent from an earlier listing, so that its first release is news.
+    /// Whether the state was absent from an earlier listing, so that its first release counts as a
+    /// change.
     pub appeared: bool,
 }
 
-/// What has become of a bound name's state.
+/// Whether the state that a name is bound to still holds that name.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Tenure {
+pub enum Occupancy {
+    /// The state exists, or its absence has not been accepted.
     Occupied,
-    /// It is accepted as gone, so another may take the name.
+    /// The state is accepted as gone, so another may take the name.
     Vacant,
-    /// It has been gone for long enough to forget.
+    /// The state has been gone for long enough to forget the binding.
     Spent,
 }
 
 /// The keys that a family's last complete listing had.
-pub struct Found<'a> {
+pub struct FamilyListing<'a> {
     pub family: &'a Family,
     pub keys: BTreeSet<&'a str>,
     pub was_listed_before: bool,
@@ -44,7 +46,8 @@ pub struct Roster {
     pub problems: Vec<String>,
 }
 
-struct Claim {
+/// A state that would have a name, if no other state or entry has a better right to it.
+struct Candidate {
     producer: Producer,
     binding: Binding,
     is_bound: bool,
@@ -55,14 +58,17 @@ impl Roster {
     /// A bound state stays whether or not it is listed: only its own check can find it missing.
     pub fn draw(
         policy: &Policy,
-        found: &[Found],
+        listings: &[FamilyListing],
         bindings: &BTreeMap<String, Binding>,
-        tenure: impl Fn(&str) -> Tenure,
+        occupancy: impl Fn(&str) -> Occupancy,
     ) -> Self {
-        let explicit: BTreeSet<_> =
-            policy.producers.values().map(|producer| place(&producer.source)).collect();
-        let mut claims = BTreeMap::<String, Vec<Claim>>::new();
-        for Found { family, keys, was_listed_before } in found {
+        let explicit: BTreeSet<_> = policy
+            .producers
+            .values()
+            .map(|producer| normalized_location(&producer.source))
+            .collect();
+        let mut candidates = BTreeMap::<String, Vec<Candidate>>::new();
+        for FamilyListing { family, keys, was_listed_before } in listings {
             let known: BTreeSet<_> = bindings
                 .values()
                 .map(|binding| binding.key.as_str())
@@ -78,13 +84,15 @@ impl Roster {
                     .cloned();
                 let (is_bound, is_listed) = (bound.is_some(), keys.contains(key));
                 // Under a second name, a state would escape its explicit entry's `withhold`.
-                if (is_bound || is_listed) && !explicit.contains(&place(&producer.source)) {
+                if (is_bound || is_listed)
+                    && !explicit.contains(&normalized_location(&producer.source))
+                {
                     let binding = bound.unwrap_or(Binding {
                         location,
                         key: key.to_owned(),
                         appeared: *was_listed_before,
                     });
-                    claims.entry(producer.name.clone()).or_default().push(Claim {
+                    candidates.entry(producer.name.clone()).or_default().push(Candidate {
                         producer,
                         binding,
                         is_bound,
@@ -94,35 +102,39 @@ impl Roster {
             }
         }
         let mut roster = Self::default();
-        for (name, claims) in claims {
+        for (name, candidates) in candidates {
             if !is_name(&name) {
-                roster.pass_over(&claims, &format!("{} is no valid name", quoted(&name)));
+                roster.report_unshared(&candidates, &format!("{} is no valid name", quoted(&name)));
             } else if policy.producers.contains_key(&name) {
-                roster.pass_over(&claims, &format!("an explicit entry has the name `{name}`"));
+                roster.report_unshared(
+                    &candidates,
+                    &format!("an explicit entry has the name `{name}`"),
+                );
             } else {
-                roster.settle(&name, claims, tenure(&name));
+                roster.assign(&name, candidates, occupancy(&name));
             }
         }
         roster
     }
 
-    fn settle(&mut self, name: &str, mut claims: Vec<Claim>, tenure: Tenure) {
-        if tenure == Tenure::Spent
-            || (tenure == Tenure::Vacant && claims.iter().any(|claim| claim.is_listed))
+    fn assign(&mut self, name: &str, mut candidates: Vec<Candidate>, occupancy: Occupancy) {
+        if occupancy == Occupancy::Spent
+            || (occupancy == Occupancy::Vacant
+                && candidates.iter().any(|candidate| candidate.is_listed))
         {
-            claims.retain(|claim| claim.is_listed);
+            candidates.retain(|candidate| candidate.is_listed);
         }
-        let has_holder = claims.iter().any(|claim| claim.is_bound);
+        let has_holder = candidates.iter().any(|candidate| candidate.is_bound);
         let (mut first, later): (Vec<_>, Vec<_>) =
-            claims.into_iter().partition(|claim| claim.is_bound || !has_holder);
+            candidates.into_iter().partition(|candidate| candidate.is_bound || !has_holder);
         if first.len() > 1 {
-            self.pass_over(
+            self.report_unshared(
                 &first,
                 &format!("name collision: several states or entries would be `{name}`"),
             );
             self.contested.insert(name.to_owned());
-        } else if let Some(Claim { producer, binding, .. }) = first.pop() {
-            self.pass_over(
+        } else if let Some(Candidate { producer, binding, .. }) = first.pop() {
+            self.report_unshared(
                 &later,
                 &format!("name collision: `{name}` is bound to {}", binding.location),
             );
@@ -131,15 +143,16 @@ impl Roster {
         }
     }
 
-    fn pass_over(&mut self, claims: &[Claim], why: &str) {
-        let listed = claims.iter().filter(|claim| claim.is_listed);
-        self.problems
-            .extend(listed.map(|claim| format!("{} is not shared: {why}", claim.binding.location)));
+    fn report_unshared(&mut self, candidates: &[Candidate], why: &str) {
+        let listed = candidates.iter().filter(|candidate| candidate.is_listed);
+        self.problems.extend(
+            listed.map(|candidate| format!("{} is not shared: {why}", candidate.binding.location)),
+        );
     }
 }
 
 /// A location that is the same however a path to it is spelt.
-fn place(source: &Source) -> String {
+fn normalized_location(source: &Source) -> String {
     let Source::Local(local) = source else { return source.location() };
     let mut plain = PathBuf::new();
     for component in local.path.components() {

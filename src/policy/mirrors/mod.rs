@@ -37,7 +37,7 @@ pub struct Layout {
     pub prefix: String,
     pub encoding: Encoding,
     pub adopt: bool,
-    /// Besides those that say whose an entry is.
+    /// The tags to set besides Outcrop's own, which record the owner.
     pub tags: BTreeMap<String, String>,
 }
 
@@ -128,19 +128,19 @@ impl Mirror {
         };
         (contains(here, there) || contains(there, here))
             && is_one_store
-            && self.kind.may_be(&other.kind)
+            && self.kind.may_be_same_store(&other.kind)
     }
 
     /// Whether the two could be one place under two names: a profile and a role may lead to one
     /// account, and two addresses to one cluster.
     pub fn may_share_entries(&self, other: &Self) -> bool {
-        self.layout.prefix == other.layout.prefix && self.kind.may_be(&other.kind)
+        self.layout.prefix == other.layout.prefix && self.kind.may_be_same_store(&other.kind)
     }
 }
 
 impl MirrorKind {
     /// False only if the policy proves that the stores differ.
-    fn may_be(&self, other: &Self) -> bool {
+    fn may_be_same_store(&self, other: &Self) -> bool {
         let may_equal = |one: Option<&str>, other: Option<&str>| {
             one.zip(other).is_none_or(|(one, other)| one == other)
         };

@@ -21,7 +21,7 @@ pub struct OidcClient {
     pub client_id: String,
     /// `None` for a public client.
     pub client_secret: Option<Secret>,
-    /// Besides `openid`.
+    /// The scopes to ask for besides `openid`.
     pub scopes: Vec<String>,
 }
 

@@ -65,7 +65,8 @@ impl Producer {
 }
 
 impl Policy {
-    /// Also those that the policy names and the release lacks, since their grants may linger.
+    /// A producer's deprecated outputs, and who is granted them. It includes those that the policy
+    /// names and the release lacks, since their grants may linger.
     pub fn deprecations(&self, producer: &Producer, head: &Head) -> Vec<Deprecation> {
         let view = head.outputs().map(|outputs| Grant::everything().view(producer, outputs));
         let named = producer.deprecated.0.iter().filter(|(pattern, _)| pattern.is_literal());

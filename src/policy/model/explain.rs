@@ -10,7 +10,7 @@ use super::{Consumer, Grant, Policy, Principal};
 const MAX_NEAR_MISSES: usize = 10;
 
 /// Claims that say how a workload is running, rather than which one it is.
-pub const CIRCUMSTANCES: [&str; 19] = [
+pub const RUN_CLAIMS: [&str; 19] = [
     "base_ref",
     "branch",
     "env",
@@ -32,7 +32,7 @@ pub const CIRCUMSTANCES: [&str; 19] = [
     "workflow_ref",
 ];
 /// Claims that many workloads have in common.
-pub const SHARED: [&str; 13] = [
+pub const COMMON_CLAIMS: [&str; 13] = [
     "aud",
     "enterprise",
     "enterprise_id",
@@ -73,7 +73,7 @@ pub enum Asker {
 }
 
 impl Policy {
-    /// The closest first.
+    /// The identities that have the grant, starting with the one that the token comes closest to.
     pub fn near_misses(
         &self,
         principal: &Principal,
@@ -120,9 +120,9 @@ impl Policy {
 /// Whether the identity names this very workload, in other circumstances.
 fn is_own(identity: &Identity, principal: &Principal) -> bool {
     let is_among = |rule: &ClaimRule, names: &[&str]| names.iter().any(|name| rule.path == [*name]);
-    let mut naming = identity.claims.iter().filter(|rule| !is_among(rule, &CIRCUMSTANCES));
+    let mut naming = identity.claims.iter().filter(|rule| !is_among(rule, &RUN_CLAIMS));
     let names_workload = |rule: &ClaimRule| {
-        !is_among(rule, &SHARED) && rule.any_of.iter().all(|pattern| pattern.is_literal())
+        !is_among(rule, &COMMON_CLAIMS) && rule.any_of.iter().all(|pattern| pattern.is_literal())
     };
     principal.issuers.contains(&identity.issuer)
         && naming.clone().all(|rule| rule.matches(&principal.claims))

@@ -14,8 +14,8 @@ pub struct Family {
     /// What all members have in common. Its name and its source have the placeholders.
     pub entry: Producer,
     pub(in crate::policy) name: Template,
-    /// One more than the source's own if a placeholder is the workspace: the default workspace's
-    /// state lies elsewhere.
+    /// The source's key. If the workspace is a placeholder, the default workspace's key follows,
+    /// because that state is stored elsewhere.
     pub(in crate::policy) keys: Vec<Template>,
 }
 
@@ -34,16 +34,17 @@ impl Family {
                 .fail("placeholders need a source that can be listed: s3, azurerm, gcs or local");
         };
         let (in_name, in_key) = (name.placeholders(), key.placeholders());
-        if let Some(odd) = in_name.symmetric_difference(&in_key).next() {
-            let odd = quoted(&format!("{{{odd}}}"));
+        if let Some(unpaired) = in_name.symmetric_difference(&in_key).next() {
+            let unpaired = quoted(&format!("{{{unpaired}}}"));
             return field.fail(format!(
-                "{odd} must be both in the name and in the source's key, path, prefix or workspace"
+                "{unpaired} must be both in the name and in the source's key, path, prefix or workspace"
             ));
         }
-        if Template::parse(&entry.source.with_key("").location()).crowding() > 0 {
+        if Template::parse(&entry.source.with_key("").location()).most_placeholders_in_a_level() > 0
+        {
             return field.fail("a bucket, account or container cannot have placeholders");
         }
-        if key.crowding() > MAX_PLACEHOLDERS_IN_A_LEVEL {
+        if key.most_placeholders_in_a_level() > MAX_PLACEHOLDERS_IN_A_LEVEL {
             return field.fail("at most three placeholders can stand between two slashes");
         }
         let keys = [key].into_iter().chain(default_workspace_key(field)).collect();

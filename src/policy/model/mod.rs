@@ -18,7 +18,7 @@ use std::sync::Arc;
 pub use case::{Case, OutputPatterns, References, Subject};
 pub use console::{Console, OidcClient};
 pub use deprecation::{Deprecated, Deprecation};
-pub use explain::{Asker, CIRCUMSTANCES, Difference, NearMiss, SHARED};
+pub use explain::{Asker, COMMON_CLAIMS, Difference, NearMiss, RUN_CLAIMS};
 pub use family::Family;
 pub use identity::{ClaimRule, Claims, Identity, Principal};
 pub use issuer::{Issuer, KeySource};
@@ -42,7 +42,7 @@ pub struct Policy {
     pub alerts: BTreeMap<String, Alert>,
     pub operators: BTreeMap<String, Vec<Identity>>,
     pub tests: BTreeMap<String, Case>,
-    /// Of entries that are valid but broad.
+    /// Warnings about entries that are valid but broad.
     pub warnings: Vec<Diagnostic>,
     pub console: Console,
 }

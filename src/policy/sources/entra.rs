@@ -12,7 +12,7 @@ pub enum AzureCloud {
     China,
 }
 
-/// What is `None` comes from the variables that AKS gives to a pod with a workload identity.
+/// A field that is `None` comes from the variables that AKS gives to a pod with a workload identity.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct EntraAccess {
     pub cloud: AzureCloud,

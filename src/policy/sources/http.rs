@@ -31,7 +31,7 @@ pub struct HttpSource {
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct ClientTls {
-    /// Replaces the system's.
+    /// Root certificates that replace the system's.
     pub roots: Option<Secret>,
     /// A certificate and its private key.
     pub identity: Option<[Secret; 2]>,

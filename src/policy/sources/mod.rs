@@ -50,7 +50,7 @@ pub struct S3Source {
     pub use_lockfile: bool,
     pub dynamodb_table: Option<String>,
     pub sse_customer_key: Option<Secret>,
-    /// Of SSE-KMS. Reading needs no more than the permission to use it.
+    /// The key for SSE-KMS. Reading needs no more than the permission to use it.
     pub kms_key_id: Option<String>,
     /// Whether the backend would use the key in `AWS_SSE_CUSTOMER_KEY`, if that is set.
     pub heeds_customer_key_variable: bool,

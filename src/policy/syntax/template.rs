@@ -38,7 +38,7 @@ impl Template {
     }
 
     /// The most placeholders between two slashes. Matching takes time that grows with it.
-    pub fn crowding(&self) -> usize {
+    pub fn most_placeholders_in_a_level(&self) -> usize {
         self.parts
             .chunk_by(|_, (before, _)| !before.contains('/'))
             .map(<[_]>::len)

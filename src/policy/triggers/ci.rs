@@ -76,13 +76,13 @@ fn service_url(record: &mut Record, key: &'static str, default: &str) -> Option<
 }
 
 /// Whether `text` can stand between two slashes of a URL as it is.
-fn is_segment(text: &str) -> bool {
+fn is_url_segment(text: &str) -> bool {
     !matches!(text, "" | "." | "..")
         && text.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c))
 }
 
 fn parameters(field: Field) -> Option<Parameters> {
-    let read = |entry: Field| match is_segment(entry.key) {
+    let read = |entry: Field| match is_url_segment(entry.key) {
         true => Some((entry.key.to_owned(), entry.text_or_empty()?)),
         false => entry.must_be("named with letters, digits, `_`, `.` and `-`"),
     };
@@ -95,7 +95,8 @@ impl Github {
         let repository = record.required("repository", |field| {
             field.parsed("an owner and a name, such as acme/payments", |text| {
                 let (owner, name) = text.split_once('/')?;
-                (is_segment(owner) && is_segment(name)).then(|| (owner.to_owned(), name.to_owned()))
+                (is_url_segment(owner) && is_url_segment(name))
+                    .then(|| (owner.to_owned(), name.to_owned()))
             })
         });
         let dispatch = Dispatch::read(record);
@@ -125,8 +126,8 @@ impl Dispatch {
         if let Some(field) = event_type {
             field.must_be::<()>("left out when `workflow` is given");
         }
-        let workflow =
-            workflow.text_where("a file's name without its folder, such as plan.yml", is_segment);
+        let workflow = workflow
+            .text_where("a file's name without its folder, such as plan.yml", is_url_segment);
         let git_ref = record.required("ref", Field::text);
         let inputs = record.optional("inputs", |field| match parameters(field)? {
             inputs if inputs.len() <= MAX_WORKFLOW_INPUTS => Some(inputs),
@@ -140,7 +141,7 @@ impl Dispatch {
 impl GithubApp {
     fn read(record: &mut Record) -> Option<Self> {
         let id = record
-            .required("id", |field| field.text_where("the app's ID or client ID", is_segment));
+            .required("id", |field| field.text_where("the app's ID or client ID", is_url_segment));
         let installation_id = record.required("installation_id", |field| {
             field.parsed("a number", |text| text.parse().ok())
         });
@@ -153,7 +154,7 @@ impl Gitlab {
     pub(super) fn read(record: &mut Record) -> Option<Self> {
         let url = service_url(record, "url", "https://gitlab.com");
         let project = record.required("project", |field| {
-            let is_path = |text: &str| text.split('/').all(is_segment);
+            let is_path = |text: &str| text.split('/').all(is_url_segment);
             field.text_where("a project's number, or its path, such as acme/payments", is_path)
         });
         let git_ref = record.required("ref", Field::text);
@@ -200,7 +201,7 @@ impl Hcp {
         let url = service_url(record, "url", "https://app.terraform.io");
         let token = record.required("token", Secret::read);
         let workspace_id = record.required("workspace_id", |field| {
-            let is_id = |text: &str| text.strip_prefix("ws-").is_some_and(is_segment);
+            let is_id = |text: &str| text.strip_prefix("ws-").is_some_and(is_url_segment);
             field.text_where("the ID in the workspace's settings, which starts with ws-", is_id)
         });
         let plan_only = record.optional("plan_only", Field::flag).unwrap_or(false);

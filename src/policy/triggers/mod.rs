@@ -16,7 +16,7 @@ use crate::release::{Changes, EventKind};
 pub const ALERTS: &str = "_alerts";
 const DEFAULT_MAX_PER_HOUR: u32 = 20;
 
-type Outputs = [(Pattern, Patterns)];
+type OutputPatterns = [(Pattern, Patterns)];
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Trigger {
@@ -25,7 +25,7 @@ pub struct Trigger {
     /// Output patterns by producer pattern. `None` for all that is granted.
     on: Option<Vec<(Pattern, Patterns)>>,
     pub debounce: Option<Duration>,
-    /// For one producer. One more pauses the trigger.
+    /// The most calls in an hour for one producer. A call beyond that pauses the trigger.
     pub max_per_hour: u32,
     digest: String,
 }
@@ -54,7 +54,7 @@ pub struct Alert {
 
 impl Trigger {
     /// `reads` are the consumer's grants.
-    pub(in crate::policy) fn read(record: &mut Record, reads: &Outputs) -> Option<Self> {
+    pub(in crate::policy) fn read(record: &mut Record, reads: &OutputPatterns) -> Option<Self> {
         let name = record.optional("name", |field| {
             field.text_where("letters, digits, `_`, `.` and `-`", is_name)
         });
@@ -109,13 +109,13 @@ impl TriggerKind {
     }
 }
 
-fn covers(patterns: &Outputs, producer: &str, output: &str) -> bool {
+fn covers(patterns: &OutputPatterns, producer: &str, output: &str) -> bool {
     patterns
         .iter()
         .any(|(producers, outputs)| producers.matches(producer) && outputs.matches(output))
 }
 
-fn read_on(field: Field, reads: &Outputs) -> Option<Vec<(Pattern, Patterns)>> {
+fn read_on(field: Field, reads: &OutputPatterns) -> Option<Vec<(Pattern, Patterns)>> {
     if !field.is_map() || field.entries().is_empty() {
         return field.must_be("output patterns by producer pattern, such as { network: [vpc_id] }");
     }
