@@ -302,11 +302,8 @@ fn settings(policy: &Policy) -> BTreeMap<(&'static str, &str, String), String> {
                 set("producer", name, key, patterns(listed));
             }
         }
-        let mode = Mode::NAMED
-            .into_iter()
-            .find(|(_, mode)| *mode == rules.mode && *mode != Mode::default());
-        if let Some((mode, _)) = mode {
-            set("producer", name, "leak_guard", mode.to_owned());
+        if rules.mode != Mode::default() {
+            set("producer", name, "leak_guard", rules.mode.as_str().to_owned());
         }
     }
     for (name, consumer) in &policy.consumers {

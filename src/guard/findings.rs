@@ -14,8 +14,21 @@ const MAX_VALUES: usize = 8;
 /// How many outputs are remembered while they are gone or flagged.
 const MAX_DORMANT: usize = 10_000;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    ToSchema,
+    strum::IntoStaticStr,
+)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Evidence {
     /// The state marks the text as sensitive, but it reads like a name or an identifier.
     Weak,
@@ -25,10 +38,7 @@ pub enum Evidence {
 
 impl Evidence {
     pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Weak => "weak",
-            Self::Strong => "strong",
-        }
+        self.into()
     }
 }
 

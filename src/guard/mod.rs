@@ -38,7 +38,8 @@ pub struct Rules {
 }
 
 /// Which evidence of a leak withholds an output.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, strum::IntoStaticStr, strum::VariantArray)]
+#[strum(serialize_all = "snake_case", const_into_str)]
 pub enum Mode {
     /// Strong evidence.
     #[default]
@@ -51,7 +52,15 @@ pub enum Mode {
 
 impl Mode {
     pub const NAMED: [(&str, Self); 3] =
-        [("standard", Self::Standard), ("strict", Self::Strict), ("report", Self::Report)];
+        [Self::Standard.named(), Self::Strict.named(), Self::Report.named()];
+
+    pub const fn as_str(self) -> &'static str {
+        self.into_str()
+    }
+
+    const fn named(self) -> (&'static str, Self) {
+        (self.as_str(), self)
+    }
 }
 
 /// All that later stages may know of a state.

@@ -9,8 +9,11 @@ use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
 /// Why an output is not shared.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::IntoStaticStr,
+)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Reason {
     Sensitive,
     SuspectedSecret,
@@ -19,11 +22,7 @@ pub enum Reason {
 
 impl Reason {
     pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Sensitive => "sensitive",
-            Self::SuspectedSecret => "suspected_secret",
-            Self::Policy => "policy",
-        }
+        self.into()
     }
 }
 

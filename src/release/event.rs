@@ -7,8 +7,12 @@ use utoipa::ToSchema;
 
 use super::HoldKind;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::IntoStaticStr,
+)]
+#[cfg_attr(test, derive(strum::VariantArray))]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum EventKind {
     Release,
     Hold,
@@ -31,25 +35,7 @@ pub enum EventKind {
 
 impl EventKind {
     pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Release => "release",
-            Self::Hold => "hold",
-            Self::HoldEnded => "hold_ended",
-            Self::Approval => "approval",
-            Self::Withdrawal => "withdrawal",
-            Self::Acknowledgement => "acknowledgement",
-            Self::Purge => "purge",
-            Self::MirrorFailing => "mirror_failing",
-            Self::MirrorRecovered => "mirror_recovered",
-            Self::TriggerFailing => "trigger_failing",
-            Self::TriggerRecovered => "trigger_recovered",
-            Self::TriggerPaused => "trigger_paused",
-            Self::TriggerResumed => "trigger_resumed",
-            Self::TriggerTest => "trigger_test",
-            Self::Replay => "replay",
-            Self::PolicyLoaded => "policy_loaded",
-            Self::PolicyRejected => "policy_rejected",
-        }
+        self.into()
     }
 }
 
@@ -67,5 +53,23 @@ impl Event {
     pub fn is_routine_hold(&self) -> bool {
         let mut reasons = self.details["reasons"].as_array().into_iter().flatten();
         self.kind == EventKind::Hold && reasons.any(|reason| reason == HoldKind::Applying.as_str())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+    use strum::VariantArray;
+
+    use super::*;
+
+    #[test]
+    fn a_kind_is_spelled_the_same_as_text_and_in_json() {
+        for kind in EventKind::VARIANTS {
+            assert_eq!(json!(kind), kind.as_str());
+        }
+        for kind in HoldKind::VARIANTS {
+            assert_eq!(json!(kind), kind.as_str());
+        }
     }
 }

@@ -6,8 +6,22 @@ use utoipa::ToSchema;
 
 use super::{Changes, Lock};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    ToSchema,
+    strum::IntoStaticStr,
+)]
+#[cfg_attr(test, derive(strum::VariantArray))]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum HoldKind {
     Applying,
     StaleLock,
@@ -32,16 +46,7 @@ impl HoldKind {
     ];
 
     pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Applying => "applying",
-            Self::StaleLock => "stale_lock",
-            Self::Missing => "missing",
-            Self::Emptied => "emptied",
-            Self::Lineage => "lineage",
-            Self::Rollback => "rollback",
-            Self::Tainted => "tainted",
-            Self::Breaking => "breaking",
-        }
+        self.into()
     }
 
     pub fn describe(reasons: &[Self]) -> String {

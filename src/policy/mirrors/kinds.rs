@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use strum::VariantArray;
 use url::Url;
 
 use super::{Layout, MirrorKind};
@@ -17,7 +18,8 @@ pub struct SsmMirror {
     pub access: AwsAccess,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::IntoStaticStr, strum::VariantArray)]
+#[strum(serialize_all = "snake_case")]
 pub enum Tier {
     Auto,
     Standard,
@@ -46,9 +48,10 @@ pub enum AppConfigurationAccess {
 impl SsmMirror {
     pub(super) fn read(record: &mut Record) -> Option<(MirrorKind, Layout)> {
         let (layout, tags) = (Layout::read(record, Self::read_prefix), tags(record));
-        let tiers = [("auto", Tier::Auto), ("standard", Tier::Standard)];
         let mirror = Self {
-            tier: record.optional("tier", |field| field.one_of(&tiers)).unwrap_or(Tier::Auto),
+            tier: record
+                .optional("tier", |field| field.choice(Tier::VARIANTS))
+                .unwrap_or(Tier::Auto),
             access: AwsAccess::read(record, &["ssm"]),
         };
         Some((MirrorKind::Ssm(mirror), Layout { tags, ..layout? }))

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde_json::json;
+use strum::VariantArray;
 
 pub use kinds::{AppConfigurationAccess, AppConfigurationMirror, ConsulMirror, SsmMirror, Tier};
 
@@ -23,10 +24,12 @@ pub struct Mirror {
     pub definition: String,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 pub enum MirrorKind {
     Ssm(SsmMirror),
     Consul(ConsulMirror),
+    #[strum(serialize = "azure_app_configuration")]
     AppConfiguration(AppConfigurationMirror),
 }
 
@@ -41,7 +44,8 @@ pub struct Layout {
     pub tags: BTreeMap<String, String>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::IntoStaticStr, strum::VariantArray)]
+#[strum(serialize_all = "snake_case")]
 pub enum Encoding {
     Plain,
     Json,
@@ -49,12 +53,7 @@ pub enum Encoding {
 
 impl From<&Mirror> for KnownMirror {
     fn from(Mirror { kind, layout, .. }: &Mirror) -> Self {
-        let kind = match kind {
-            MirrorKind::Ssm(_) => "ssm",
-            MirrorKind::Consul(_) => "consul",
-            MirrorKind::AppConfiguration(_) => "azure_app_configuration",
-        };
-        let encoding = if layout.encoding == Encoding::Json { "json" } else { "plain" };
+        let (kind, encoding): (&str, &str) = (kind.into(), layout.encoding.into());
         Self { kind: kind.into(), prefix: layout.prefix.clone(), encoding: encoding.into() }
     }
 }
@@ -163,10 +162,9 @@ impl MirrorKind {
 impl Layout {
     fn read(record: &mut Record, read_prefix: fn(Field) -> Option<String>) -> Option<Self> {
         let prefix = record.required("prefix", read_prefix);
-        let encodings = [("plain", Encoding::Plain), ("json", Encoding::Json)];
         Some(Self {
             encoding: record
-                .optional("encoding", |field| field.one_of(&encodings))
+                .optional("encoding", |field| field.choice(Encoding::VARIANTS))
                 .unwrap_or(Encoding::Plain),
             adopt: record.optional("adopt", Field::flag).unwrap_or(false),
             tags: BTreeMap::new(),

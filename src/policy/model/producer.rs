@@ -1,6 +1,7 @@
 //! A state that Outcrop reads, and the rules for sharing its outputs.
 
 use serde_json::json;
+use strum::VariantArray;
 
 use super::{Deprecated, Identity, Principal, any_matches};
 use crate::guard;
@@ -30,16 +31,15 @@ impl Producer {
         record: &mut Record,
         read_identities: impl FnOnce(&mut Record) -> Vec<Identity>,
     ) -> Option<Self> {
-        let choices = HoldKind::OPTIONAL.map(|kind| (kind.as_str(), kind));
-        let holds = record
-            .get("holds")
-            .map(|field| field.stated_items().filter_map(|item| item.one_of(&choices)).collect());
+        let holds = record.get("holds").map(|field| {
+            field.stated_items().filter_map(|item| item.choice(&HoldKind::OPTIONAL)).collect()
+        });
         let owner = record.optional("owner", Field::text);
         let rules = guard::Rules {
             withhold: record.patterns("withhold"),
             trust: record.patterns("trust"),
             mode: record
-                .optional("leak_guard", |field| field.one_of(&guard::Mode::NAMED))
+                .optional("leak_guard", |field| field.choice(guard::Mode::VARIANTS))
                 .unwrap_or_default(),
         };
         let encryption = record.optional("encryption", Encryption::read);

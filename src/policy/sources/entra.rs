@@ -1,10 +1,12 @@
 //! How to sign in to Microsoft Entra ID, in the words of Terraform's `azurerm` backend.
 
+use strum::VariantArray;
 use url::Url;
 
 use crate::policy::syntax::{Field, Record, Secret, UrlRule};
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, strum::IntoStaticStr, strum::VariantArray)]
+#[strum(serialize_all = "lowercase")]
 pub enum AzureCloud {
     #[default]
     Public,
@@ -31,11 +33,6 @@ pub enum EntraProof {
 
 impl EntraAccess {
     pub(in crate::policy) fn read(record: &mut Record) -> Self {
-        let clouds = [
-            ("public", AzureCloud::Public),
-            ("usgovernment", AzureCloud::UsGovernment),
-            ("china", AzureCloud::China),
-        ];
         let id = |field: Field| {
             let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-.".contains(&byte);
             field.text_where("an ID of letters, digits, dots and hyphens", |text| {
@@ -49,7 +46,7 @@ impl EntraAccess {
         }
         Self {
             cloud: record
-                .optional("environment", |field| field.one_of(&clouds))
+                .optional("environment", |field| field.choice(AzureCloud::VARIANTS))
                 .unwrap_or_default(),
             authority_host: record.optional("authority_host", |field| field.url(UrlRule::HTTPS)),
             tenant_id: record.optional("tenant_id", id),

@@ -119,6 +119,11 @@ impl<'a> Field<'a> {
         judged.map_or_else(|fault| self.must_be(fault), Some)
     }
 
+    /// One of these variants of an enum, by its name.
+    pub fn choice<T: Copy + Into<&'static str>>(self, variants: &[T]) -> Option<T> {
+        self.one_of(&Vec::from_iter(variants.iter().map(|&variant| (variant.into(), variant))))
+    }
+
     pub fn one_of<T: Copy>(self, choices: &[(&'static str, T)]) -> Option<T> {
         let text = self.text()?;
         let names = || choices.iter().map(|(name, _)| *name);

@@ -30,7 +30,8 @@ pub struct Trigger {
     digest: String,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 pub enum TriggerKind {
     Webhook(Webhook),
     Github(Github),
@@ -99,13 +100,7 @@ impl Trigger {
 
 impl TriggerKind {
     pub fn as_str(&self) -> &'static str {
-        match self {
-            Self::Webhook(_) => "webhook",
-            Self::Github(_) => "github",
-            Self::Gitlab(_) => "gitlab",
-            Self::Atlantis(_) => "atlantis",
-            Self::Hcp(_) => "hcp",
-        }
+        self.into()
     }
 }
 
@@ -167,10 +162,9 @@ impl Alert {
     ];
 
     pub(in crate::policy) fn read(name: &str, record: &mut Record) -> Option<Self> {
-        let choices = Self::KINDS.map(|kind| (kind.as_str(), kind));
         let on = record.optional("on", |field| match field.items().count() {
             0 => field.must_be("a list of events, such as [hold, withdrawal]"),
-            _ => Some(field.items().filter_map(|item| item.one_of(&choices)).collect()),
+            _ => Some(field.items().filter_map(|item| item.choice(&Self::KINDS)).collect()),
         });
         let webhook = record.required("webhook", |field| field.record(Webhook::read))?;
         let trigger = Trigger {

@@ -2,9 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use serde::de::IntoDeserializer;
-use serde::de::value::{Error, StrDeserializer};
 use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString};
 use utoipa::ToSchema;
 
 use super::{Plan, is_true};
@@ -38,8 +37,9 @@ pub enum Action {
 }
 
 /// The first word of a type. The rest can hold object keys, which are values.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema, Display, EnumString)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum TypeKind {
     String,
     Number,
@@ -53,12 +53,11 @@ pub enum TypeKind {
 
 impl TypeKind {
     pub fn named(word: &str) -> Option<Self> {
-        let word: StrDeserializer<Error> = word.into_deserializer();
-        Self::deserialize(word).ok()
+        word.parse().ok()
     }
 
     pub fn name(self) -> String {
-        format!("{self:?}").to_lowercase()
+        self.to_string()
     }
 }
 
