@@ -1,7 +1,7 @@
 //! Queues that carry S3's notifications.
 
 use super::AwsAccess;
-use crate::policy::syntax::{Field, Record, UrlRule};
+use crate::policy::syntax::{Record, UrlRule};
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct EventQueue {
