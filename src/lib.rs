@@ -11,13 +11,16 @@ mod cli;
 mod connect;
 mod console;
 mod digest;
+mod fetch;
 #[cfg(test)]
 mod fuzzing;
 mod guard;
 mod migration;
 mod mirror;
+mod offline;
 mod pattern;
 mod policy;
+mod policy_folder;
 mod release;
 mod source;
 mod state;

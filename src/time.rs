@@ -4,9 +4,25 @@ use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 
+/// The time as exactly as the clock has it. Under test it follows tokio's clock, which can be paused.
+pub fn exact_now() -> Timestamp {
+    #[cfg(test)]
+    if let Some((timestamp, instant)) = TEST_EPOCH.get() {
+        return timestamp + instant.elapsed();
+    }
+    Timestamp::now()
+}
+
+#[cfg(test)]
+thread_local! {
+    /// One moment by both clocks.
+    pub static TEST_EPOCH: std::cell::Cell<Option<(Timestamp, tokio::time::Instant)>> =
+        const { std::cell::Cell::new(None) };
+}
+
 /// The time in whole seconds, which is how Outcrop stores and shows it.
 pub fn now() -> Timestamp {
-    Timestamp::from_second(Timestamp::now().as_second()).unwrap_or_default()
+    Timestamp::from_second(exact_now().as_second()).unwrap_or_default()
 }
 
 /// Reads `250ms`, `30s`, `15m`, `1h30m` or `90d`, up to ten years.
@@ -25,7 +41,7 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
 
 /// Zero if the moment has passed.
 pub fn until(moment: Timestamp) -> Duration {
-    moment.duration_since(Timestamp::now()).try_into().unwrap_or_default()
+    moment.duration_since(exact_now()).try_into().unwrap_or_default()
 }
 
 /// Between 80% and 120% of `duration`, so that timers that started together drift apart.

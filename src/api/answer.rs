@@ -51,7 +51,7 @@ impl Call {
     ) -> Result<Reading, Problem> {
         let ReadParameters { release, stale, max_age } = self.query()?;
         let query = self.read_query(release, stale, max_age.unwrap_or(default_max_age));
-        self.granted(self.broker.read(&self.session, producer, output, query).await)
+        self.granted(self.broker.reads.read(&self.session, producer, output, query).await)
     }
 
     pub fn read_query(&self, release: Option<u64>, stale: Option<Stale>, max_age: u32) -> Query {
@@ -83,7 +83,7 @@ impl Call {
         form: &'static str,
         render: impl FnOnce() -> Result<(Vec<&'a str>, Rendered), Problem>,
     ) -> Answer {
-        let answer = self.broker.rendered(reading, form, render).await?;
+        let answer = self.broker.reads.rendered(reading, form, render).await?;
         self.send_about(Some(reading.number), reading.freshness, answer)
     }
 

@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
 use crate::broker::Freshness;
-use crate::broker::refreshing::MirrorProgress;
+use crate::broker::reads::MirrorProgress;
 use crate::guard::{Reason, Shareable};
 use crate::release::{Changes, HoldKind};
 use crate::state::plan::KnownMirror;

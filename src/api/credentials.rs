@@ -1,7 +1,7 @@
 //! Authenticates in an extractor, so that no handler runs before a token is verified.
 
 use std::borrow::Cow;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use actix_web::dev::Payload;
 use actix_web::http::{Method, header};
@@ -9,10 +9,11 @@ use actix_web::{FromRequest, HttpRequest, web};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use futures::future::LocalBoxFuture;
 use serde::de::DeserializeOwned;
+use tokio::time::Instant;
 
 use super::Trail;
 use super::{Problem, Rates, Shared};
-use crate::broker::operating::Operator;
+use crate::broker::operator::Operator;
 use crate::broker::{Refusal, Session};
 
 const MAX_BODY_BYTES: usize = 64 * 1024;
@@ -33,7 +34,7 @@ impl Call {
     }
 
     pub fn operator(&self) -> Result<Operator<'_>, Problem> {
-        self.granted(self.broker.operator(&self.session))
+        self.granted(self.broker.operations.operator(&self.session))
     }
 
     pub async fn body<T: DeserializeOwned>(&self, payload: web::Payload) -> Result<T, Problem> {
@@ -65,7 +66,7 @@ impl FromRequest for Call {
             let (broker, rates) = (shared.zip(request.app_data::<web::Data<Rates>>()))
                 .ok_or_else(|| Problem::internal("no broker"))?;
             let refuse = |problem| rates.refuse(request.peer_addr().map(|peer| peer.ip()), problem);
-            let session = broker.authenticate(token(&request).map_err(refuse)?.trim()).await;
+            let session = broker.config.authenticate(token(&request).map_err(refuse)?.trim()).await;
             let session = session.map_err(|refusal| refuse(Problem::of(refusal, false)))?;
             Trail::note(&request, |trail| trail.caller = Some(session.caller.clone()));
             rates.admit(&session.caller)?;

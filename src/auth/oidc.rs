@@ -18,8 +18,9 @@ use url::Url;
 
 use crate::address;
 use crate::connect::{http, secret};
-use crate::policy::OidcClient;
+use crate::policy::{OidcClient, Policy};
 
+pub const CALLBACK: &str = "/console/sign-in/callback";
 const TIMEOUT: Duration = Duration::from_secs(10);
 /// Anyone can start a sign-in, so that must not turn into a flood at the provider.
 const DISCOVERY_LIFETIME: Duration = Duration::from_secs(10);
@@ -165,4 +166,11 @@ async fn send(client: &reqwest::Client, request: HttpRequest) -> Result<HttpResp
     let mut answer = HttpResponse::new(http::bounded_body(response, MAX_ANSWER_BYTES).await?);
     (*answer.status_mut(), *answer.headers_mut()) = (status, headers);
     Ok(answer)
+}
+
+/// The client, its issuer's URL, and where the provider returns to.
+pub fn settings(policy: &Policy) -> Option<(&OidcClient, &str, Url)> {
+    let client = policy.console.oidc.as_ref()?;
+    let callback = policy.console.url.as_ref()?.join(CALLBACK).ok()?;
+    Some((client, &policy.issuers.get(&client.issuer)?.url, callback))
 }

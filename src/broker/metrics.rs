@@ -8,8 +8,6 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
 
-use super::Broker;
-use super::mirror_reports::MirrorState;
 use crate::release::EventKind;
 
 type ByWord<M> = Family<[(&'static str, &'static str); 1], M>;
@@ -23,6 +21,7 @@ pub struct Metrics {
     events: ByWord<Counter>,
     mirror_writes: ByWord<Counter>,
     deliveries: ByWord<Counter>,
+    panics: ByWord<Counter>,
     producers: ByWord<Gauge>,
     failing: ByWord<Gauge>,
 }
@@ -59,6 +58,12 @@ impl Metrics {
                 "Attempts of triggers, by result",
                 Family::default(),
             ),
+            panics: add(
+                to,
+                "panics",
+                "Bugs that a task met, after which it was tried again",
+                Family::default(),
+            ),
             producers: add(to, "producers", "Producers by state", Family::default()),
             failing: add(
                 to,
@@ -91,50 +96,26 @@ impl Metrics {
     pub(super) fn delivered(&self, succeeded: bool) {
         self.deliveries.get_or_create(&result(succeeded)).inc();
     }
+
+    pub(super) fn panicked(&self, task: &'static str) {
+        self.panics.get_or_create(&[("task", task)]).inc();
+    }
+
+    pub(super) fn set_producers(&self, state: &'static str, count: usize) {
+        self.producers.get_or_create(&[("state", state)]).set(count as i64);
+    }
+
+    pub(super) fn set_failing(&self, part: &'static str, count: usize) {
+        self.failing.get_or_create(&[("part", part)]).set(count as i64);
+    }
+
+    pub(super) fn render(&self) -> Result<String, std::fmt::Error> {
+        let mut text = String::new();
+        prometheus_client::encoding::text::encode(&mut text, &self.registry)?;
+        Ok(text)
+    }
 }
 
 fn result(succeeded: bool) -> [(&'static str, &'static str); 1] {
     [("result", if succeeded { "ok" } else { "failed" })]
-}
-
-impl Broker {
-    pub fn render_metrics(&self) -> Result<String, std::fmt::Error> {
-        let active = self.active.load();
-        let states = active.producers.values().map(|entry| match entry.tracked.last_check() {
-            None => "unchecked",
-            Some(check) if check.outcome.is_err() => "failing",
-            Some(_)
-                if entry
-                    .tracked
-                    .head()
-                    .record
-                    .hold
-                    .as_ref()
-                    .is_some_and(|hold| hold.blocks_reads()) =>
-            {
-                "held"
-            }
-            Some(_) => "ok",
-        });
-        let states: Vec<_> = states.collect();
-        for state in ["ok", "held", "failing", "unchecked"] {
-            let count = states.iter().filter(|other| **other == state).count();
-            self.metrics.producers.get_or_create(&[("state", state)]).set(count as i64);
-        }
-        let attempts =
-            active.discovery.families.iter().filter_map(|(_, lister)| lister.last_attempt());
-        let unlistable = attempts.filter(|attempt| attempt.failure.is_some());
-        for (part, count) in [
-            ("mirror", self.mirrors.count(MirrorState::is_failing)),
-            ("trigger", self.triggers.count(|state| state.failing)),
-            ("discovery", active.discovery.problems.len() + unlistable.count()),
-            ("events", self.listeners.failures().len()),
-            ("policy", usize::from(!self.policy_errors().is_empty())),
-        ] {
-            self.metrics.failing.get_or_create(&[("part", part)]).set(count as i64);
-        }
-        let mut text = String::new();
-        prometheus_client::encoding::text::encode(&mut text, &self.metrics.registry)?;
-        Ok(text)
-    }
 }

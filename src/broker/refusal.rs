@@ -1,5 +1,6 @@
 //! Why the broker gives no answer.
 
+use super::tasks::Panicked;
 use crate::auth::AuthError;
 use crate::guard::Reason;
 use crate::release::HoldKind;
@@ -60,6 +61,12 @@ impl Doubt {
     /// Without the database, memory may have missed a withdrawal.
     pub fn permits_stale_reads(&self) -> bool {
         ![DATABASE, SUPERSEDED].contains(&self.code)
+    }
+}
+
+impl From<Panicked> for Doubt {
+    fn from(panicked: Panicked) -> Self {
+        Self { code: "check_crashed", detail: panicked.to_string() }
     }
 }
 

@@ -9,7 +9,7 @@ use clap::Args;
 use serde_json::json;
 
 use super::{Outcome, output};
-use crate::broker::doctor::{self, Examination, Health};
+use crate::offline::doctor::{self, Examination, Health};
 use crate::time::parse_duration;
 
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(2);

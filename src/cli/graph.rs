@@ -10,7 +10,7 @@ use url::Url;
 
 use super::client::Client;
 use super::{Outcome, output};
-use crate::policy::graph::{self, Cycle, Drawing, MAX_EDGES, Node};
+use crate::analysis::graph::{self, Cycle, Drawing, MAX_EDGES, Node};
 
 const MAX_LABEL_CHARS: usize = 60;
 

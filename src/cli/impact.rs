@@ -9,10 +9,10 @@ use reqwest::Method;
 use super::client::Client;
 use super::style::Style;
 use super::{Outcome, output, plan_file};
+use crate::analysis::impact::{ConsumerImpact, Effect, OutputImpact, Verdict};
 use crate::api::impact::PlanSummary;
 use crate::broker::Freshness;
-use crate::broker::assessing::Assessment;
-use crate::policy::impact::{ConsumerImpact, Effect, OutputImpact, Verdict};
+use crate::broker::reads::Assessment;
 
 #[derive(Args)]
 pub struct Impact {

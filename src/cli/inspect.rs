@@ -1,6 +1,6 @@
 //! `outcrop inspect`.
 
-use std::io::Read;
+use std::fs::Metadata;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -11,11 +11,11 @@ use serde::Serialize;
 
 use super::{Outcome, output};
 use crate::api::bodies::Values;
-use crate::broker::keyring::Keyring;
 use crate::connect::aws::Aws;
-use crate::guard::{self, Findings, Mode, Report, Rules, Screened};
+use crate::fetch::{Input, Screener};
+use crate::guard::{Findings, Mode, Report, Rules};
 use crate::policy::{Encryption, KeyProvider, Secret, StateKey};
-use crate::state::{MAX_ENCRYPTED_BYTES, StateError};
+use crate::state::StateError;
 
 /// It has no flag, since every user of a machine can see a command's arguments.
 const PASSPHRASE_VARIABLE: &str = "OUTCROP_PASSPHRASE";
@@ -65,22 +65,26 @@ impl Inspect {
     pub async fn run(self) -> Outcome {
         let refused =
             |error: StateError| anyhow!("{}: {error} [{}]", self.state.display(), error.code());
-        let input: Box<dyn Read> = if self.state.as_os_str() == "-" {
-            Box::new(std::io::stdin().lock())
+        let input = if self.state.as_os_str() == "-" {
+            Input::from_reader(std::io::stdin(), None)
         } else {
             let file = std::fs::File::open(&self.state)
                 .with_context(|| format!("cannot open {}", self.state.display()))?;
-            if file.metadata()?.len() > self.max_state_size {
-                return Err(refused(StateError::TooLarge { limit: self.max_state_size }));
-            }
-            Box::new(file)
+            // A pipe has no size to go by.
+            let size = Some(file.metadata()?).filter(Metadata::is_file).map(|file| file.len());
+            Input::from_reader(file, size)
         };
         let rules = Rules {
             withhold: self.withhold.iter().map(|pattern| pattern.trim()).collect(),
             trust: self.trust.iter().map(|pattern| pattern.trim()).collect(),
             mode: self.leak_guard,
         };
-        let screened = self.screen(input, &rules).await.map_err(refused)?;
+        let (screener, encryption) =
+            (Screener::new(Aws::new(), self.max_state_size), self.encryption());
+        let screened = screener
+            .screen(input, encryption.as_ref(), &rules, &Findings::default())
+            .await
+            .map_err(refused)?;
         let withheld = screened.outputs.withheld().iter().map(|(name, reason)| (name, *reason));
         let inspection = Inspection {
             outputs: Values::new(screened.outputs.shared(), withheld),
@@ -93,18 +97,6 @@ impl Inspect {
         }
         let is_suspected = inspection.report.findings.iter().any(|finding| finding.withheld);
         Ok(if self.check && is_suspected { ExitCode::FAILURE } else { ExitCode::SUCCESS })
-    }
-
-    async fn screen(&self, input: impl Read, rules: &Rules) -> Result<Screened, StateError> {
-        let earlier = Findings::default();
-        let Some(encryption) = self.encryption() else {
-            return guard::screen(input, self.max_state_size, rules, &earlier);
-        };
-        let (limit, mut file) = (self.max_state_size.min(MAX_ENCRYPTED_BYTES), Vec::new());
-        let size = input.take(limit + 1).read_to_end(&mut file);
-        let size = size.map_err(|error| StateError::Interrupted(error.kind()))?;
-        StateError::check_encrypted_size(size as u64, limit)?;
-        Keyring::new(Aws::new()).screen(file, &encryption, rules, &earlier).await
     }
 
     fn encryption(&self) -> Option<Encryption> {

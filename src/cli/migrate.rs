@@ -12,8 +12,8 @@ use serde::Serialize;
 
 use super::configurations::{Configurations, shown};
 use super::{Outcome, output, policy, scan};
-use crate::broker::scanning::Scanner;
 use crate::migration::{Block, Decision, Destination, Judge, Rewritten};
+use crate::offline::scanning::Scanner;
 
 #[derive(Args)]
 pub struct Migrate {

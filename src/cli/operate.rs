@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::client::Client;
 use super::{Outcome, output};
 use crate::api::admin;
-use crate::broker::operating::{self, OutputDiff, TypedValue};
+use crate::broker::operator::diffs::{self, OutputDiff, TypedValue};
 
 #[derive(Args)]
 pub struct Diff {
@@ -26,7 +26,7 @@ impl Diff {
             self.client.request(Method::GET, &["admin", "producers", &self.producer, "diff"])?;
         let reply =
             self.client.send(request.query(&[("from", self.from), ("to", self.to)])).await?;
-        self.client.print(&reply, |diff: operating::Diff| {
+        self.client.print(&reply, |diff: diffs::Diff| {
             let release = |number: Option<u64>| number.map(|number| format!("release {number}"));
             let to = release(diff.to).unwrap_or_else(|| format!("the held state ({})", diff.hold.unwrap_or_default()));
             let mut text = format!("{}: {} to {to}\n\n", diff.producer, release(diff.from).unwrap_or("nothing".into()));

@@ -8,8 +8,8 @@ use reqwest::Method;
 
 use super::client::Client;
 use super::{Outcome, output};
-use crate::broker::purging::{PurgeAnswer, PurgeRequest};
-use crate::broker::status::Status;
+use crate::broker::operator::purges::{PurgeAnswer, PurgeRequest};
+use crate::broker::operator::status::Status;
 
 #[derive(Args)]
 pub struct Purge {

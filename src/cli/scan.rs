@@ -14,8 +14,8 @@ use super::Outcome;
 use super::configurations::{Configurations, shown};
 use super::output::{self, counted};
 use super::policy::load_absolute;
-use crate::broker::scanning::Scanner;
 use crate::migration::{self, Survey};
+use crate::offline::scanning::Scanner;
 use crate::policy::{LocalSource, Policy, Source};
 
 const BETWEEN_REPORTS: Duration = Duration::from_secs(2);

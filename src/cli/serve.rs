@@ -86,6 +86,11 @@ impl Serve {
         let format =
             format.with_target(false).log_internal_errors(false).with_writer(std::io::stderr);
         tracing_subscriber::registry().with(format).with(own_events).init();
+        // A panic's message could quote a value, so only its place is logged.
+        std::panic::set_hook(Box::new(|panic| {
+            let at = panic.location().map(ToString::to_string);
+            tracing::error!(at, "Outcrop met a bug of its own; please report it");
+        }));
         let export = traces::Export::start()?;
         let served = self.serve(async |_, url| {
             tracing::info!(url, version = env!("CARGO_PKG_VERSION"), "listening");
@@ -139,7 +144,7 @@ impl Serve {
         started(&broker, &url).await?;
         loop {
             tokio::select! {
-                _ = hangup.recv() => broker.reload(),
+                _ = hangup.recv() => broker.policy_folder.reload(),
                 _ = terminate.recv() => break,
                 _ = interrupt.recv() => break,
                 ended = &mut server => anyhow::bail!("the HTTP server stopped by itself: {ended:?}"),

@@ -8,7 +8,7 @@ use reqwest::Method;
 
 use super::client::Client;
 use super::{Outcome, output};
-use crate::broker::status::{self, Condition, ProducerStatus};
+use crate::broker::operator::status::{self, Condition, ProducerStatus};
 use crate::guard::{Finding, Reason, Report};
 use crate::release::{HoldKind, Lock};
 

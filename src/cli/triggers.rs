@@ -8,7 +8,7 @@ use reqwest::Method;
 use super::client::{Client, Reply};
 use super::{Outcome, output};
 use crate::api::triggers::{self, TriggerName};
-use crate::broker::deliveries::{DeliveryDetail, TriggerReport};
+use crate::broker::operator::deliveries::{DeliveryDetail, TriggerReport};
 use crate::trigger::{Attempt, DeliveryRecord, DeliveryState};
 
 #[derive(Subcommand)]

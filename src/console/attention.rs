@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use super::parts::{Health, Tone, condition, counted, sentence};
 use super::visit::Visit;
+use crate::analysis::graph::Node;
 use crate::api::Problem;
-use crate::broker::deliveries::TriggerReport;
-use crate::broker::operating::Operator;
-use crate::broker::status::{Condition, ProducerStatus, Status};
+use crate::broker::operator::Operator;
+use crate::broker::operator::deliveries::TriggerReport;
+use crate::broker::operator::status::{Condition, ProducerStatus, Status};
 use crate::guard::Reason;
 use crate::policy::ALERTS;
-use crate::policy::graph::Node;
 use crate::release::HoldKind;
 
 pub struct Concern {

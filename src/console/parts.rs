@@ -4,9 +4,9 @@ use jiff::Timestamp;
 use maud::{Markup, html};
 use url::form_urlencoded;
 
-use crate::broker::status::Condition;
+use crate::analysis::graph::Node;
+use crate::broker::operator::status::Condition;
 use crate::guard::Reason;
-use crate::policy::graph::Node;
 use crate::policy::{Consumer, Grant};
 use crate::release::Changes;
 use crate::trigger::DeliveryState;

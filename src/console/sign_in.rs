@@ -17,7 +17,7 @@ use super::{Answer, HOME, HTML, frame, redirect};
 use crate::api::{Problem, Trail};
 use crate::auth::oidc::Challenge;
 use crate::auth::random_key;
-use crate::broker::signing_in::Applicant;
+use crate::broker::operator::Applicant;
 use crate::broker::{Broker, Refusal};
 use crate::connect::http::error_code;
 
@@ -69,7 +69,7 @@ pub async fn page(broker: Shared, request: HttpRequest) -> Answer {
     let Fields { next, .. } = query(&request)?;
     let next = destination(&next);
     let secret = request.cookie(FORM_COOKIE).map_or_else(random_key, |kept| kept.value().into());
-    let settings = broker.console_settings();
+    let settings = broker.sessions.console_settings();
     // The provider returns to the policy's address, so the challenge must be set there.
     let start = href("/console/sign-in/start", &[("next", next)]);
     let start = settings.url.and_then(|url| url.join(&start).ok());
@@ -101,17 +101,17 @@ pub async fn by_token(broker: Shared, request: HttpRequest, body: Payload) -> An
     })?;
     let Fields { token, next, .. } = FormToken::of(secret.value()).form(&request, body).await?;
     let token = token.trim().trim_start_matches("Bearer ").trim_matches(['"', '\'', ' ']);
-    enter(&broker, &request, broker.applicant_by_token(token).await, &next).await
+    enter(&broker, &request, broker.sessions.applicant_by_token(token).await, &next).await
 }
 
 pub async fn by_link(broker: Shared, request: HttpRequest) -> Answer {
-    let applicant = broker.applicant_by_link(&query(&request)?.key).await;
+    let applicant = broker.sessions.applicant_by_link(&query(&request)?.key).await;
     enter(&broker, &request, applicant, HOME).await
 }
 
 pub async fn start(broker: Shared, request: HttpRequest) -> Answer {
     let Fields { next, .. } = query(&request)?;
-    let (url, challenge) = broker.start_sign_in().await.map_err(refused)?;
+    let (url, challenge) = broker.sessions.start_sign_in().await.map_err(refused)?;
     let kept = serde_json::to_vec(&(challenge, destination(&next))).map_err(Problem::internal)?;
     let mut cookie = cookie(CHALLENGE_COOKIE, BASE64_URL_SAFE_NO_PAD.encode(kept));
     cookie.set_max_age(Duration::minutes(10));
@@ -132,7 +132,7 @@ pub async fn by_code(broker: Shared, request: HttpRequest) -> Answer {
         kept.filter(|(challenge, _)| challenge.state == state).ok_or_else(|| {
             failed("This sign-in was not started in this browser, or took over ten minutes.")
         })?;
-    let applicant = broker.applicant_by_code(&code, &challenge).await;
+    let applicant = broker.sessions.applicant_by_code(&code, &challenge).await;
     with(enter(&broker, &request, applicant, &next).await?, &removal(CHALLENGE_COOKIE))
 }
 
@@ -144,12 +144,12 @@ async fn enter(
 ) -> Answer {
     let applicant = applicant.map_err(|refusal| turn_away(request, refused(refusal)))?;
     Trail::note(request, |trail| trail.caller = Some(applicant.caller.clone()));
-    let key = broker.sign_in(&applicant).await.map_err(|refusal| match refusal {
+    let key = broker.sessions.sign_in(&applicant).await.map_err(|refusal| match refusal {
         Refusal::Forbidden => not_an_operator(&applicant.caller),
         other => refused(other),
     })?;
     if let Some(replaced) = request.cookie(SESSION_COOKIE) {
-        broker.sign_out(replaced.value()).await.map_err(refused)?;
+        broker.sessions.sign_out(replaced.value()).await.map_err(refused)?;
     }
     with(redirect(destination(next)), &cookie(SESSION_COOKIE, key))
 }
@@ -157,7 +157,7 @@ async fn enter(
 pub async fn sign_out(visit: Visit, body: Payload) -> Answer {
     visit.form::<Fields>(body).await?;
     if let Some(key) = &visit.visitor.session_key {
-        visit.granted(visit.broker.sign_out(key).await)?;
+        visit.granted(visit.broker.sessions.sign_out(key).await)?;
     }
     with(redirect(PAGE), &removal(SESSION_COOKIE))
 }

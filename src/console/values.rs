@@ -10,7 +10,7 @@ use similar::{ChangeTag, TextDiff};
 
 use super::paging;
 use super::parts::{Tone, badge, counted, nothing, withheld};
-use crate::broker::operating::{Diff, OutputDiff, TypedValue};
+use crate::broker::operator::diffs::{Diff, OutputDiff, TypedValue};
 use crate::guard::{Reason, Shareable};
 
 const MAX_INLINE_CHARS: usize = 100;

@@ -2,7 +2,6 @@
 
 use std::ops::Deref;
 use std::sync::Arc;
-use std::time::Instant;
 
 use actix_web::dev::Payload;
 use actix_web::http::{StatusCode, header};
@@ -11,6 +10,7 @@ use futures::future::LocalBoxFuture;
 use maud::{Markup, html};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use tokio::time::Instant;
 
 use crate::api::{Call, Problem, Rates, Trail, read_body, token};
 use crate::auth::Caller;
@@ -123,12 +123,12 @@ async fn admit(request: HttpRequest) -> Result<Visit, Problem> {
     let bearer = request.headers().contains_key(header::AUTHORIZATION).then(|| token(&request));
     let (session, secret, session_key) = match bearer.and_then(Result::ok) {
         Some(token) => {
-            let session = broker.authenticate(token.trim()).await;
+            let session = broker.config.authenticate(token.trim()).await;
             (session.map_err(|refusal| Problem::of(refusal, false))?, token.into_owned(), None)
         }
         None => {
             let key = request.cookie(SESSION_COOKIE).ok_or_else(signed_out)?.value().to_owned();
-            let session = broker.resume(&key).await.map_err(|refusal| {
+            let session = broker.sessions.resume(&key).await.map_err(|refusal| {
                 Some(Problem::of(refusal, false))
                     .filter(|problem| problem.status != StatusCode::UNAUTHORIZED)
                     .unwrap_or_else(signed_out)

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use async_trait::async_trait;
 use jiff::Timestamp;
 use reqwest::{Method, Response, StatusCode};
 use secrecy::ExposeSecret;
@@ -13,6 +14,7 @@ use url::Url;
 
 use super::pace::Quota;
 use super::signing::AccessKey;
+use super::target::MirrorStore;
 use super::{
     CALL_TIMEOUT, Connections, Found, Listed, Listing, MirrorError, Result, Tags, Urgency, Write,
     limits, read_json,
@@ -29,7 +31,7 @@ const ENTRY_TYPE: &str = "application/vnd.microsoft.appconfig.kv+json";
 const CALLS_PER_SECOND: u32 = 20;
 
 pub struct AppConfiguration {
-    pub quota: Arc<Quota>,
+    quota: Arc<Quota>,
     mirror: AppConfigurationMirror,
     layout: Layout,
     tags: Tags,
@@ -58,7 +60,7 @@ impl AppConfiguration {
         mirror: &AppConfigurationMirror,
         layout: &Layout,
         tags: &Tags,
-        via: &Connections<'_>,
+        via: &Connections,
     ) -> Self {
         let store = format!("azure_app_configuration:{}", mirror.endpoint);
         Self {
@@ -68,65 +70,6 @@ impl AppConfiguration {
             tags: tags.clone(),
             http: via.http.clone(),
             tokens: Tokens::new(via.http.clone()),
-        }
-    }
-
-    pub async fn list(&self) -> Result<Listing> {
-        let (mut url, mut listing) = (self.url(&["kv"]), Listing::new());
-        url.query_pairs_mut().append_pair("key", &format!("{}/*", self.layout.prefix));
-        // In a listing, no label would mean all labels.
-        url.query_pairs_mut().extend_pairs(self.mirror.label.is_none().then_some(("label", "\0")));
-        loop {
-            let get = || async {
-                let response = self.send(Method::GET, url.clone(), None, String::new()).await?;
-                read_json::<Page>(NAME, self.accepted(response)?).await
-            };
-            let Page { items, next_link } = self.quota.read(Urgency::Ordinary, get).await?;
-            listing.extend(items.into_iter().filter_map(|item| {
-                let slot = limits::slot(&self.layout, &item.key)?;
-                let digest = item.value.as_ref().map(digest::of);
-                Some((slot, Listed { digest, is_marked: Some(self.judge(item).is_marked) }))
-            }));
-            let Some(link) = next_link.filter(|link| !link.is_empty()) else { return Ok(listing) };
-            // Credentials go to the store alone.
-            let next = url.join(&link).ok().filter(|next| next.origin() == url.origin());
-            url = next.filter(|next| *next != url).ok_or_else(|| {
-                MirrorError::Failed(format!("{NAME}: a listing's link leads to no next page"))
-            })?;
-        }
-    }
-
-    pub async fn find(&self, key: &str) -> Result<Option<Found>> {
-        let response = self.send(Method::GET, self.url(&["kv", key]), None, String::new()).await?;
-        if response.status() == StatusCode::NOT_FOUND {
-            return Ok(None);
-        }
-        Ok(Some(self.judge(read_json(NAME, self.accepted(response)?).await?)))
-    }
-
-    pub async fn write(&self, key: &str, write: Write<'_>) -> Result<()> {
-        let unchanged = |found: &Found| ("if-match", format!("\"{}\"", found.version));
-        let body = |value: &str, mut tags: BTreeMap<String, String>| {
-            tags.extend(self.tags.all.clone());
-            json!({"value": value, "content_type": self.content_type(), "tags": tags}).to_string()
-        };
-        let (method, condition, body) = match write {
-            Write::Create(value) => {
-                (Method::PUT, ("if-none-match", "\"*\"".to_owned()), body(value, BTreeMap::new()))
-            }
-            Write::Overwrite(value, found) => {
-                (Method::PUT, unchanged(found), body(value, found.tags.clone()))
-            }
-            Write::Delete(found) => (Method::DELETE, unchanged(found), String::new()),
-            Write::Tag => return Ok(()),
-        };
-        let has_value = method == Method::PUT;
-        let response = self.send(method, self.url(&["kv", key]), Some(condition), body).await?;
-        match response.status() {
-            status @ (StatusCode::BAD_REQUEST | StatusCode::PAYLOAD_TOO_LARGE) if has_value => {
-                Err(MirrorError::Refused(format!("{NAME} refused the key or value: {status}")))
-            }
-            _ => self.accepted(response).map(drop),
         }
     }
 
@@ -217,5 +160,71 @@ impl AppConfiguration {
             _ => "",
         };
         Err(MirrorError::Failed(why(advice)))
+    }
+}
+
+#[async_trait]
+impl MirrorStore for AppConfiguration {
+    fn quota(&self) -> &Quota {
+        &self.quota
+    }
+
+    async fn list(&self) -> Result<Listing> {
+        let (mut url, mut listing) = (self.url(&["kv"]), Listing::new());
+        url.query_pairs_mut().append_pair("key", &format!("{}/*", self.layout.prefix));
+        // In a listing, no label would mean all labels.
+        url.query_pairs_mut().extend_pairs(self.mirror.label.is_none().then_some(("label", "\0")));
+        loop {
+            let get = || async {
+                let response = self.send(Method::GET, url.clone(), None, String::new()).await?;
+                read_json::<Page>(NAME, self.accepted(response)?).await
+            };
+            let Page { items, next_link } = self.quota.read(Urgency::Ordinary, get).await?;
+            listing.extend(items.into_iter().filter_map(|item| {
+                let slot = limits::slot(&self.layout, &item.key)?;
+                let digest = item.value.as_ref().map(digest::of);
+                Some((slot, Listed { digest, is_marked: Some(self.judge(item).is_marked) }))
+            }));
+            let Some(link) = next_link.filter(|link| !link.is_empty()) else { return Ok(listing) };
+            // Credentials go to the store alone.
+            let next = url.join(&link).ok().filter(|next| next.origin() == url.origin());
+            url = next.filter(|next| *next != url).ok_or_else(|| {
+                MirrorError::Failed(format!("{NAME}: a listing's link leads to no next page"))
+            })?;
+        }
+    }
+
+    async fn find(&self, key: &str) -> Result<Option<Found>> {
+        let response = self.send(Method::GET, self.url(&["kv", key]), None, String::new()).await?;
+        if response.status() == StatusCode::NOT_FOUND {
+            return Ok(None);
+        }
+        Ok(Some(self.judge(read_json(NAME, self.accepted(response)?).await?)))
+    }
+
+    async fn write(&self, key: &str, write: Write<'_>) -> Result<()> {
+        let unchanged = |found: &Found| ("if-match", format!("\"{}\"", found.version));
+        let body = |value: &str, mut tags: BTreeMap<String, String>| {
+            tags.extend(self.tags.all.clone());
+            json!({"value": value, "content_type": self.content_type(), "tags": tags}).to_string()
+        };
+        let (method, condition, body) = match write {
+            Write::Create(value) => {
+                (Method::PUT, ("if-none-match", "\"*\"".to_owned()), body(value, BTreeMap::new()))
+            }
+            Write::Overwrite(value, found) => {
+                (Method::PUT, unchanged(found), body(value, found.tags.clone()))
+            }
+            Write::Delete(found) => (Method::DELETE, unchanged(found), String::new()),
+            Write::Tag => return Ok(()),
+        };
+        let has_value = method == Method::PUT;
+        let response = self.send(method, self.url(&["kv", key]), Some(condition), body).await?;
+        match response.status() {
+            status @ (StatusCode::BAD_REQUEST | StatusCode::PAYLOAD_TOO_LARGE) if has_value => {
+                Err(MirrorError::Refused(format!("{NAME} refused the key or value: {status}")))
+            }
+            _ => self.accepted(response).map(drop),
+        }
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use async_trait::async_trait;
 use aws_lc_rs::digest::SHA256;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use parking_lot::Mutex;
@@ -11,6 +12,7 @@ use secrecy::ExposeSecret;
 use serde::Deserialize;
 
 use super::pace::Quota;
+use super::target::MirrorStore;
 use super::{
     CALL_TIMEOUT, Connections, Found, Listed, Listing, MirrorError, Owner, Result, Urgency, Write,
     limits, read_json,
@@ -23,7 +25,7 @@ use crate::policy::{ConsulMirror, Layout};
 const CALLS_PER_SECOND: u32 = 100;
 
 pub struct Consul {
-    pub quota: Arc<Quota>,
+    quota: Arc<Quota>,
     mirror: ConsulMirror,
     layout: Layout,
     http: reqwest::Client,
@@ -44,69 +46,16 @@ struct Pair {
 }
 
 impl Consul {
-    pub fn open(
-        mirror: &ConsulMirror,
-        layout: &Layout,
-        consumer: &str,
-        via: &Connections<'_>,
-    ) -> Self {
+    pub fn open(mirror: &ConsulMirror, layout: &Layout, consumer: &str, via: &Connections) -> Self {
         let store = format!("consul:{}", mirror.address);
         Self {
             quota: via.pacers.quota(store, CALLS_PER_SECOND, CALLS_PER_SECOND),
             mirror: mirror.clone(),
             layout: layout.clone(),
             http: via.http.clone(),
-            flags: flags(via.installation, consumer),
+            flags: flags(&via.installation, consumer),
             created: Mutex::default(),
         }
-    }
-
-    pub async fn list(&self) -> Result<Listing> {
-        // Without the slash, `recurse` would match longer prefixes too.
-        let folder = format!("{}/", self.layout.prefix);
-        let get = || self.get(&folder, &["consistent", "recurse"]);
-        let pairs = self.quota.read(Urgency::Ordinary, get).await?;
-        if pairs.is_empty() {
-            // A listing leaves out what the token may not see. Only a single key is refused.
-            self.quota.read(Urgency::Ordinary, || self.get(&folder, &[])).await?;
-        }
-        let listed = |pair: &Pair| {
-            let value = BASE64_STANDARD.decode(pair.value.as_deref().unwrap_or_default()).ok();
-            let is_marked = Some(self.judge(pair).is_marked);
-            let listed = Listed { digest: value.map(digest::of), is_marked };
-            Some((limits::slot(&self.layout, &pair.key)?, listed))
-        };
-        Ok(pairs.iter().filter_map(listed).collect())
-    }
-
-    pub async fn find(&self, key: &str) -> Result<Option<Found>> {
-        Ok(self.get(key, &["consistent"]).await?.first().map(|pair| self.judge(pair)))
-    }
-
-    pub async fn write(&self, key: &str, write: Write<'_>) -> Result<()> {
-        let (method, version, value) = match write {
-            Write::Create(value) => (Method::PUT, "0", Some(value)),
-            Write::Overwrite(value, found) => (Method::PUT, found.version.as_str(), Some(value)),
-            Write::Delete(found) => (Method::DELETE, found.version.as_str(), None),
-            Write::Tag => return Ok(()),
-        };
-        let mut request = self.request(method, key).await?.query(&[("cas", version)]);
-        if let Some(value) = value {
-            request = request.query(&[("flags", self.flags)]).body(value.to_owned());
-        }
-        // A lost race is answered with 200 and `false`.
-        if !read_json::<bool>("Consul", accepted(send(request).await?)?).await? {
-            return Err(MirrorError::Failed(
-                "Consul: someone else has just changed the key".into(),
-            ));
-        }
-        match write {
-            Write::Delete(_) => drop(self.created.lock().remove(key)),
-            // The answer lacks the `CreateIndex`. If this fails, the next listing has it.
-            Write::Create(_) => drop(self.find(key).await),
-            _ => {}
-        }
-        Ok(())
     }
 
     fn judge(&self, pair: &Pair) -> Found {
@@ -144,6 +93,61 @@ impl Consul {
         let Some(token) = &self.mirror.token else { return Ok(request) };
         let token = secret::reveal(token).await.map_err(MirrorError::Failed)?;
         Ok(request.header("x-consul-token", token.expose_secret().trim()))
+    }
+}
+
+#[async_trait]
+impl MirrorStore for Consul {
+    fn quota(&self) -> &Quota {
+        &self.quota
+    }
+
+    async fn list(&self) -> Result<Listing> {
+        // Without the slash, `recurse` would match longer prefixes too.
+        let folder = format!("{}/", self.layout.prefix);
+        let get = || self.get(&folder, &["consistent", "recurse"]);
+        let pairs = self.quota.read(Urgency::Ordinary, get).await?;
+        if pairs.is_empty() {
+            // A listing leaves out what the token may not see. Only a single key is refused.
+            self.quota.read(Urgency::Ordinary, || self.get(&folder, &[])).await?;
+        }
+        let listed = |pair: &Pair| {
+            let value = BASE64_STANDARD.decode(pair.value.as_deref().unwrap_or_default()).ok();
+            let is_marked = Some(self.judge(pair).is_marked);
+            let listed = Listed { digest: value.map(digest::of), is_marked };
+            Some((limits::slot(&self.layout, &pair.key)?, listed))
+        };
+        Ok(pairs.iter().filter_map(listed).collect())
+    }
+
+    async fn find(&self, key: &str) -> Result<Option<Found>> {
+        Ok(self.get(key, &["consistent"]).await?.first().map(|pair| self.judge(pair)))
+    }
+
+    async fn write(&self, key: &str, write: Write<'_>) -> Result<()> {
+        let (method, version, value) = match write {
+            Write::Create(value) => (Method::PUT, "0", Some(value)),
+            Write::Overwrite(value, found) => (Method::PUT, found.version.as_str(), Some(value)),
+            Write::Delete(found) => (Method::DELETE, found.version.as_str(), None),
+            Write::Tag => return Ok(()),
+        };
+        let mut request = self.request(method, key).await?.query(&[("cas", version)]);
+        if let Some(value) = value {
+            request = request.query(&[("flags", self.flags)]).body(value.to_owned());
+        }
+        // A lost race is answered with 200 and `false`.
+        if !read_json::<bool>("Consul", accepted(send(request).await?)?).await? {
+            return Err(MirrorError::Failed(
+                "Consul: someone else has just changed the key".into(),
+            ));
+        }
+        match write {
+            Write::Delete(_) => drop(self.created.lock().remove(key)),
+            // The answer lacks the `CreateIndex`. If this fails, the next listing has it.
+            Write::Create(_) => drop(self.find(key).await),
+            _ => {}
+        }
+        Ok(())
     }
 }
 

@@ -4,6 +4,8 @@ mod app_configuration;
 mod consul;
 mod ledger;
 mod limits;
+#[cfg(test)]
+pub mod memory;
 mod pace;
 mod signing;
 mod ssm;
@@ -15,8 +17,8 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 
 pub use ledger::{Action, Desired, Ledger, Plan, Slot, Step, Wanted};
-pub use pace::{Pacers, Urgency, retry_pause};
-pub use target::{Connections, Target};
+pub use pace::{Urgency, retry_pause};
+pub use target::{Connections, OpenMirror, Target};
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(15);
 /// Consul lists a whole mirror in one answer.

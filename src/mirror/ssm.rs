@@ -4,12 +4,14 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use async_trait::async_trait;
 use aws_sdk_ssm::Client;
 use aws_sdk_ssm::error::{ProvideErrorMetadata, SdkError};
 use aws_sdk_ssm::types::{ParameterTier, ParameterType, ResourceTypeForTagging, Tag};
 use parking_lot::Mutex;
 
 use super::pace::Quota;
+use super::target::MirrorStore;
 use super::{
     Connections, Found, Listed, Listing, MirrorError, Result, Tags, Urgency, Write, limits,
 };
@@ -21,7 +23,7 @@ use crate::policy::{Layout, SsmMirror};
 const READS_PER_SECOND: u32 = 20;
 
 pub struct Ssm {
-    pub quota: Arc<Quota>,
+    quota: Arc<Quota>,
     layout: Layout,
     client: Client,
     tags: Tags,
@@ -33,12 +35,7 @@ impl Ssm {
     /// AWS may lose a parameter that is created within 30 seconds of its deletion.
     pub const WAIT_AFTER_DELETE: Duration = Duration::from_secs(31);
 
-    pub async fn open(
-        mirror: &SsmMirror,
-        layout: &Layout,
-        tags: &Tags,
-        via: &Connections<'_>,
-    ) -> Self {
+    pub async fn open(mirror: &SsmMirror, layout: &Layout, tags: &Tags, via: &Connections) -> Self {
         let client = via.aws.ssm(&mirror.access).await;
         let region = client.config().region().map(ToString::to_string).unwrap_or_default();
         let store = format!("ssm:{}:{region}", mirror.access.account().unwrap_or_default());
@@ -49,69 +46,6 @@ impl Ssm {
             tags: tags.clone(),
             advanced: Mutex::default(),
             client,
-        }
-    }
-
-    pub async fn list(&self) -> Result<Listing> {
-        let mut listing = Listing::new();
-        let mut token = None;
-        loop {
-            let request =
-                self.client.get_parameters_by_path().path(&self.layout.prefix).recursive(true);
-            let request = &request.set_next_token(token);
-            let send = || async move {
-                request.clone().send().await.map_err(failed("GetParametersByPath"))
-            };
-            let page = self.quota.read(Urgency::Ordinary, send).await?;
-            listing.extend(page.parameters().iter().filter_map(|parameter| {
-                let value =
-                    parameter.value().filter(|_| parameter.r#type == Some(ParameterType::String));
-                let listed = Listed { digest: value.map(digest::of), is_marked: None };
-                Some((limits::slot(&self.layout, parameter.name()?)?, listed))
-            }));
-            token = page.next_token.filter(|token| !token.is_empty());
-            if token.is_none() {
-                return Ok(listing);
-            }
-        }
-    }
-
-    pub async fn find(&self, name: &str) -> Result<Option<Found>> {
-        let request =
-            self.client.list_tags_for_resource().resource_type(ResourceTypeForTagging::Parameter);
-        match request.resource_id(name).send().await {
-            Ok(answer) => {
-                let tags = answer.tag_list.into_iter().flatten().map(|tag| (tag.key, tag.value));
-                Ok(Some(self.tags.judge(tags.collect(), String::new())))
-            }
-            Err(error)
-                if matches!(error.code(), Some("InvalidResourceId" | "ParameterNotFound")) =>
-            {
-                Ok(None)
-            }
-            Err(error) => Err(failed("ListTagsForResource")(error)),
-        }
-    }
-
-    pub async fn write(&self, name: &str, write: Write<'_>) -> Result<()> {
-        match write {
-            Write::Create(value) => {
-                self.advanced.lock().remove(name);
-                self.put(name, value, false).await
-            }
-            Write::Overwrite(value, _) => self.overwrite(name, value).await,
-            Write::Tag => {
-                let request = self.client.add_tags_to_resource().set_tags(Some(self.tag_list()));
-                let request = request.resource_type(ResourceTypeForTagging::Parameter);
-                let result = request.resource_id(name).send().await;
-                result.map(drop).map_err(failed("AddTagsToResource"))
-            }
-            Write::Delete(_) => match self.client.delete_parameter().name(name).send().await {
-                Err(error) if error.code() != Some("ParameterNotFound") => {
-                    Err(failed("DeleteParameter")(error))
-                }
-                _ => Ok(()),
-            },
         }
     }
 
@@ -157,6 +91,76 @@ impl Ssm {
     fn tag_list(&self) -> Vec<Tag> {
         let tags = self.tags.all.iter();
         tags.flat_map(|(key, value)| Tag::builder().key(key).value(value).build()).collect()
+    }
+}
+
+#[async_trait]
+impl MirrorStore for Ssm {
+    fn quota(&self) -> &Quota {
+        &self.quota
+    }
+
+    async fn list(&self) -> Result<Listing> {
+        let mut listing = Listing::new();
+        let mut token = None;
+        loop {
+            let request =
+                self.client.get_parameters_by_path().path(&self.layout.prefix).recursive(true);
+            let request = &request.set_next_token(token);
+            let send = || async move {
+                request.clone().send().await.map_err(failed("GetParametersByPath"))
+            };
+            let page = self.quota.read(Urgency::Ordinary, send).await?;
+            listing.extend(page.parameters().iter().filter_map(|parameter| {
+                let value =
+                    parameter.value().filter(|_| parameter.r#type == Some(ParameterType::String));
+                let listed = Listed { digest: value.map(digest::of), is_marked: None };
+                Some((limits::slot(&self.layout, parameter.name()?)?, listed))
+            }));
+            token = page.next_token.filter(|token| !token.is_empty());
+            if token.is_none() {
+                return Ok(listing);
+            }
+        }
+    }
+
+    async fn find(&self, name: &str) -> Result<Option<Found>> {
+        let request =
+            self.client.list_tags_for_resource().resource_type(ResourceTypeForTagging::Parameter);
+        match request.resource_id(name).send().await {
+            Ok(answer) => {
+                let tags = answer.tag_list.into_iter().flatten().map(|tag| (tag.key, tag.value));
+                Ok(Some(self.tags.judge(tags.collect(), String::new())))
+            }
+            Err(error)
+                if matches!(error.code(), Some("InvalidResourceId" | "ParameterNotFound")) =>
+            {
+                Ok(None)
+            }
+            Err(error) => Err(failed("ListTagsForResource")(error)),
+        }
+    }
+
+    async fn write(&self, name: &str, write: Write<'_>) -> Result<()> {
+        match write {
+            Write::Create(value) => {
+                self.advanced.lock().remove(name);
+                self.put(name, value, false).await
+            }
+            Write::Overwrite(value, _) => self.overwrite(name, value).await,
+            Write::Tag => {
+                let request = self.client.add_tags_to_resource().set_tags(Some(self.tag_list()));
+                let request = request.resource_type(ResourceTypeForTagging::Parameter);
+                let result = request.resource_id(name).send().await;
+                result.map(drop).map_err(failed("AddTagsToResource"))
+            }
+            Write::Delete(_) => match self.client.delete_parameter().name(name).send().await {
+                Err(error) if error.code() != Some("ParameterNotFound") => {
+                    Err(failed("DeleteParameter")(error))
+                }
+                _ => Ok(()),
+            },
+        }
     }
 }
 

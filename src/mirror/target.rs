@@ -2,63 +2,85 @@
 
 use std::time::Duration;
 
+use async_trait::async_trait;
+
 use super::app_configuration::AppConfiguration;
 use super::consul::Consul;
-use super::pace::Quota;
+use super::pace::{Pacers, Quota};
 use super::ssm::Ssm;
-use super::{Found, Listing, Pacers, Result, Slot, Tags, Urgency, Wanted, Write, limits};
+use super::{Found, Listing, Result, Slot, Tags, Urgency, Wanted, Write, limits};
 use crate::connect::aws::Aws;
 use crate::guard::Shareable;
 use crate::policy::{Mirror, MirrorKind};
 
-/// What all mirrors of an installation share.
-pub struct Connections<'a> {
-    pub installation: &'a str,
-    pub aws: &'a Aws,
-    pub http: &'a reqwest::Client,
-    pub pacers: &'a Pacers,
+/// The calls that one kind of store takes. `name` is an entry's whole name there.
+#[async_trait]
+pub(super) trait MirrorStore: Send + Sync {
+    fn quota(&self) -> &Quota;
+    async fn list(&self) -> Result<Listing>;
+    async fn find(&self, name: &str) -> Result<Option<Found>>;
+    async fn write(&self, name: &str, write: Write<'_>) -> Result<()>;
+}
+
+#[async_trait]
+pub trait OpenMirror: Send + Sync {
+    async fn open(&self, mirror: &Mirror, consumer: &str) -> Target;
+}
+
+/// What all real mirrors of an installation share.
+pub struct Connections {
+    pub(super) installation: String,
+    pub(super) aws: Aws,
+    pub(super) http: reqwest::Client,
+    pub(super) pacers: Pacers,
+}
+
+impl Connections {
+    pub fn new(
+        installation: String,
+        aws: Aws,
+        http: reqwest::Client,
+        ssm_writes_per_second: u32,
+    ) -> Self {
+        Self { installation, aws, http, pacers: Pacers::new(ssm_writes_per_second) }
+    }
+}
+
+#[async_trait]
+impl OpenMirror for Connections {
+    async fn open(&self, mirror: &Mirror, consumer: &str) -> Target {
+        let (layout, tags) =
+            (&mirror.layout, Tags::new(&self.installation, consumer, &mirror.layout.tags));
+        let store: Box<dyn MirrorStore> = match &mirror.kind {
+            MirrorKind::Ssm(ssm) => Box::new(Ssm::open(ssm, layout, &tags, self).await),
+            MirrorKind::Consul(consul) => Box::new(Consul::open(consul, layout, consumer, self)),
+            MirrorKind::AppConfiguration(store) => {
+                Box::new(AppConfiguration::open(store, layout, &tags, self))
+            }
+        };
+        Target { mirror: mirror.clone(), tags, store }
+    }
 }
 
 pub struct Target {
     pub mirror: Mirror,
-    tags: Tags,
-    store: Store,
-}
-
-enum Store {
-    Ssm(Ssm),
-    Consul(Consul),
-    AppConfiguration(AppConfiguration),
+    pub(super) tags: Tags,
+    pub(super) store: Box<dyn MirrorStore>,
 }
 
 impl Target {
-    pub async fn open(mirror: &Mirror, consumer: &str, via: &Connections<'_>) -> Self {
-        let (layout, tags) =
-            (&mirror.layout, Tags::new(via.installation, consumer, &mirror.layout.tags));
-        let store = match &mirror.kind {
-            MirrorKind::Ssm(ssm) => Store::Ssm(Ssm::open(ssm, layout, &tags, via).await),
-            MirrorKind::Consul(consul) => {
-                Store::Consul(Consul::open(consul, layout, consumer, via))
-            }
-            MirrorKind::AppConfiguration(store) => {
-                Store::AppConfiguration(AppConfiguration::open(store, layout, &tags, via))
-            }
-        };
-        Self { mirror: mirror.clone(), tags, store }
-    }
-
     pub fn adopts(&self) -> bool {
         self.mirror.layout.adopt
     }
 
     /// Whether an overwrite leaves the tags as they are, so that they take a write of their own.
     pub fn tags_apart(&self) -> bool {
-        matches!(self.store, Store::Ssm(_))
+        matches!(self.mirror.kind, MirrorKind::Ssm(_))
     }
 
     /// How long a deleted name must rest before it is created again.
     pub fn wait_after_delete(&self) -> Option<Duration> {
-        matches!(self.store, Store::Ssm(_)).then_some(Ssm::WAIT_AFTER_DELETE)
+        matches!(self.mirror.kind, MirrorKind::Ssm(_)).then_some(Ssm::WAIT_AFTER_DELETE)
     }
 
     pub fn name(&self, slot: &Slot) -> String {
@@ -74,46 +96,22 @@ impl Target {
     }
 
     pub async fn list(&self) -> Result<Listing> {
-        match &self.store {
-            Store::Ssm(store) => store.list().await,
-            Store::Consul(store) => store.list().await,
-            Store::AppConfiguration(store) => store.list().await,
-        }
+        self.store.list().await
     }
 
     /// `None` if there is no such entry.
     pub async fn find(&self, slot: &Slot, urgency: Urgency) -> Result<Option<Found>> {
-        let name = &self.name(slot);
-        let find = || async move {
-            match &self.store {
-                Store::Ssm(store) => store.find(name).await,
-                Store::Consul(store) => store.find(name).await,
-                Store::AppConfiguration(store) => store.find(name).await,
-            }
-        };
-        self.quota().read(urgency, find).await
+        let name = self.name(slot);
+        self.store.quota().read(urgency, || self.store.find(&name)).await
     }
 
     pub async fn turn_to_write(&self, urgency: Urgency) {
-        self.quota().writes.turn(urgency).await;
+        self.store.quota().writes.turn(urgency).await;
     }
 
     /// Writes at once, and only once: waiting and repeating are for the caller, who can tell
     /// whether the write is still wanted.
     pub async fn write(&self, slot: &Slot, write: Write<'_>) -> Result<()> {
-        let name = self.name(slot);
-        match &self.store {
-            Store::Ssm(store) => Box::pin(store.write(&name, write)).await,
-            Store::Consul(store) => store.write(&name, write).await,
-            Store::AppConfiguration(store) => store.write(&name, write).await,
-        }
-    }
-
-    fn quota(&self) -> &Quota {
-        match &self.store {
-            Store::Ssm(store) => &store.quota,
-            Store::Consul(store) => &store.quota,
-            Store::AppConfiguration(store) => &store.quota,
-        }
+        self.store.write(&self.name(slot), write).await
     }
 }

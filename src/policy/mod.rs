@@ -36,10 +36,6 @@ pub use sources::{
 };
 pub use syntax::{Diagnostic, Secret, is_name, quoted};
 pub use triggers::{
-    ALERTS, Alert, Atlantis, Dispatch, Github, GithubApp, GithubCredential, Gitlab, Hcp, Trigger,
+    ALERTS, Atlantis, Dispatch, Github, GithubApp, GithubCredential, Gitlab, Hcp, Trigger,
     TriggerKind, Webhook,
 };
-
-// Old paths.
-pub use crate::analysis::{comparison, graph, iam, impact};
-pub use {FamilyListing as Found, Occupancy as Tenure};

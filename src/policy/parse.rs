@@ -6,12 +6,15 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::checks::breadth;
-use super::model::{Case, References};
-use super::syntax::{Field, MAX_NAME_BYTES, Record, Template, advice, yaml};
-use super::{
-    Alert, ClaimRule, Console, Consumer, Diagnostic, EventQueue, Family, Identity, Issuer, Mirror,
-    Policy, Producer, Trigger, is_name, quoted,
+use super::mirrors::Mirror;
+use super::model::{
+    Case, ClaimRule, Console, Consumer, Family, Identity, Issuer, Policy, Producer, References,
 };
+use super::sources::EventQueue;
+use super::syntax::{
+    Diagnostic, Field, MAX_NAME_BYTES, Record, Template, advice, is_name, quoted, yaml,
+};
+use super::triggers::{Alert, Trigger};
 use crate::pattern::{Pattern, Patterns};
 
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -1,4 +1,4 @@
-//! Decides what a reading does to a producer: withdraw, hold or release. Each function gives
+//! Decides what a candidate does to a producer: withdraw, hold or release. Each function gives
 //! `None` when there is nothing to change, so repeating a check is free.
 
 use std::collections::BTreeMap;
@@ -19,12 +19,12 @@ pub struct Gate<'a> {
     pub producer: &'a str,
     pub head: &'a Head,
     pub location: &'a str,
-    /// See [`Accepted::entry`].
-    pub entry: &'a str,
+    /// See [`Accepted::policy_digest`].
+    pub policy_digest: &'a str,
     pub rules: &'a Rules,
     pub holds: &'a [HoldKind],
     pub is_granted_by_name: &'a dyn Fn(&str) -> bool,
-    /// Whether the state is known not to have existed before its first reading.
+    /// Whether the state is known not to have existed before it was first read.
     pub appeared: bool,
     pub now: Timestamp,
 }
@@ -35,9 +35,9 @@ pub struct Approval {
 }
 
 impl Gate<'_> {
-    /// Withdraws and does nothing else: for a policy edit, and for a reading that is in doubt.
+    /// Withdraws and does nothing else: for a policy edit, and for a candidate that is in doubt.
     pub fn withdraw(&self, candidate: Option<&Candidate>) -> Option<Change> {
-        // A first reading has nothing to withdraw, and a commit would make the next one announced.
+        // A first candidate has nothing to withdraw, and a commit would make the next one announced.
         self.finish(self.withdrawals(candidate.filter(|_| self.head.counter > 0)))
     }
 
@@ -49,20 +49,20 @@ impl Gate<'_> {
     ) -> Option<Change> {
         let mut change = self.withdrawals(Some(candidate));
         let nothing = Outputs::default();
-        let reading = Comparison::new(self, candidate, &nothing);
+        let compared = Comparison::new(self, candidate, &nothing);
         let lock = lock.filter(|lock| !lock.came_after(candidate.written_at));
-        match (self.hold(&reading, lock), approval) {
+        match (self.hold(&compared, lock), approval) {
             (None, _) => {
                 if let Some(ended) = &self.head.record.hold {
                     self.note(&mut change, EventKind::HoldEnded, json!({"reasons": ended.reasons}));
                 }
-                self.accept(&mut change, reading);
+                self.accept(&mut change, compared);
             }
             (Some(hold), Some(approval)) if approval.hold_id == hold.id => {
                 let details = json!({"hold": hold.id, "reasons": hold.reasons, "operator": approval.operator});
                 self.note(&mut change, EventKind::Approval, details);
                 change.head.record.last_approval = Some(hold.id);
-                self.accept(&mut change, reading);
+                self.accept(&mut change, compared);
             }
             (Some(hold), _) => {
                 if self
@@ -148,8 +148,8 @@ impl Gate<'_> {
         change
     }
 
-    fn hold(&self, reading: &Comparison, lock: Option<&Lock>) -> Option<Hold> {
-        if reading.is_accepted_state {
+    fn hold(&self, compared: &Comparison, lock: Option<&Lock>) -> Option<Hold> {
+        if compared.is_accepted_state {
             return None;
         }
         let before = self.head.record.hold.as_ref();
@@ -163,7 +163,7 @@ impl Gate<'_> {
                 [HoldKind::Applying].into_iter().chain(earlier.copied()).collect()
             }
             _ => {
-                let found = self.holds.iter().copied().filter(|kind| self.applies(*kind, reading));
+                let found = self.holds.iter().copied().filter(|kind| self.applies(*kind, compared));
                 let mut reasons: Vec<_> = found.chain(lock.map(|_| HoldKind::StaleLock)).collect();
                 reasons.sort();
                 reasons.dedup();
@@ -177,7 +177,7 @@ impl Gate<'_> {
             return None;
         }
         let identity =
-            (self.producer, self.head.number(), &reading.origin, reading.outputs, &reasons);
+            (self.producer, self.head.number(), &compared.origin, compared.outputs, &reasons);
         Some(Hold {
             id: format!(
                 "{:.12}",
@@ -186,22 +186,22 @@ impl Gate<'_> {
             since: before
                 .filter(|hold| hold.reasons == reasons)
                 .map_or(self.now, |hold| hold.since),
-            serial: reading.origin.state.as_ref().map(|state| state.serial),
+            serial: compared.origin.state.as_ref().map(|state| state.serial),
             lock: lock.map(Lock::recorded),
-            changes: reading.apart_from_withdrawals(),
+            changes: compared.apart_from_withdrawals(),
             reasons,
         })
     }
 
-    fn applies(&self, kind: HoldKind, reading: &Comparison) -> bool {
+    fn applies(&self, kind: HoldKind, compared: &Comparison) -> bool {
         // Until something is released there is nothing to protect.
         let accepted = self.head.release.as_ref().and(self.head.record.accepted.as_ref());
         let before = accepted.and_then(|accepted| accepted.origin.state.as_ref());
-        let states = before.zip(reading.origin.state.as_ref());
+        let states = before.zip(compared.origin.state.as_ref());
         match kind {
             HoldKind::Applying | HoldKind::StaleLock => false,
-            HoldKind::Missing => before.is_some() && reading.origin.state.is_none(),
-            HoldKind::Emptied => !reading.released.is_empty() && reading.outputs.is_empty(),
+            HoldKind::Missing => before.is_some() && compared.origin.state.is_none(),
+            HoldKind::Emptied => !compared.released.is_empty() && compared.outputs.is_empty(),
             HoldKind::Lineage => states.is_some_and(|(before, now)| {
                 before.lineage != now.lineage
                     || accepted.is_some_and(|accepted| accepted.origin.location != self.location)
@@ -209,59 +209,59 @@ impl Gate<'_> {
             HoldKind::Rollback => states.is_some_and(|(before, now)| {
                 before.lineage == now.lineage
                     && now.serial < before.serial
-                    && !reading.apart_from_withdrawals().is_empty()
+                    && !compared.apart_from_withdrawals().is_empty()
             }),
             HoldKind::Tainted => {
-                reading.candidate.state.as_ref().is_some_and(|state| state.tainted)
+                compared.candidate.state.as_ref().is_some_and(|state| state.tainted)
             }
-            HoldKind::Breaking => reading
+            HoldKind::Breaking => compared
                 .changes
                 .names()
-                .any(|name| reading.breaks(name) && (self.is_granted_by_name)(name)),
+                .any(|name| compared.breaks(name) && (self.is_granted_by_name)(name)),
         }
     }
 
-    fn accept(&self, change: &mut Change, reading: Comparison) {
-        let is_first = self.head.release.is_none() && !reading.outputs.is_empty();
-        let outputs = || reading.outputs.clone();
-        if is_first || !reading.changes.is_empty() {
-            let same_entry = self
+    fn accept(&self, change: &mut Change, compared: Comparison) {
+        let is_first = self.head.release.is_none() && !compared.outputs.is_empty();
+        let outputs = || compared.outputs.clone();
+        if is_first || !compared.changes.is_empty() {
+            let same_policy = self
                 .head
                 .record
                 .accepted
                 .as_ref()
-                .is_some_and(|accepted| accepted.entry == self.entry);
+                .is_some_and(|accepted| accepted.policy_digest == self.policy_digest);
             let quiet = (self.head.counter == 0 && !self.appeared)
-                || (reading.is_accepted_state && !same_entry);
+                || (compared.is_accepted_state && !same_policy);
             change.publication = if quiet { Publication::Quiet } else { Publication::Announced };
             let number = self.head.number().unwrap_or(0) + 1;
             change.head.release =
                 Some(Arc::new(Release { number, published_at: self.now, outputs: outputs() }));
 
-            let Changes { added, changed, removed } = &reading.changes;
+            let Changes { added, changed, removed } = &compared.changes;
             let retired = &mut change.head.record.retired;
-            retired.retain(|name| !reading.outputs.shared().contains_key(name));
+            retired.retain(|name| !compared.outputs.shared().contains_key(name));
             retired
                 .extend(removed.iter().filter(|name| !change.erased.contains_key(*name)).cloned());
-            let serial = reading.origin.state.as_ref().map(|state| state.serial);
+            let serial = compared.origin.state.as_ref().map(|state| state.serial);
             let details = json!({"release": number, "serial": serial, "added": added, "changed": changed, "removed": removed});
             self.note(change, EventKind::Release, details);
         } else if let Some(release) = &mut change.head.release
-            && release.outputs != *reading.outputs
+            && release.outputs != *compared.outputs
         {
             change.publication = Publication::Amended;
             Arc::make_mut(release).outputs = outputs();
         }
         change.head.record.hold = None;
-        change.head.record.findings = match &reading.candidate.state {
+        change.head.record.findings = match &compared.candidate.state {
             Some(state) => state.findings.clone(),
             None => self.head.record.findings.without_state(),
         };
         change.head.record.accepted = Some(Accepted {
-            origin: reading.origin,
-            version: reading.candidate.version.clone(),
-            entry: self.entry.to_owned(),
-            written_at: reading.candidate.written_at,
+            origin: compared.origin,
+            version: compared.candidate.version.clone(),
+            policy_digest: self.policy_digest.to_owned(),
+            written_at: compared.candidate.written_at,
         });
     }
 

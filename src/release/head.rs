@@ -21,7 +21,7 @@ pub struct Head {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Record {
-    /// The last reading that passed the gate.
+    /// The last candidate that passed the gate.
     pub accepted: Option<Accepted>,
     pub hold: Option<Hold>,
     /// The id of the hold that was approved last.
@@ -30,7 +30,7 @@ pub struct Record {
     pub withdrawn: BTreeMap<String, Withdrawal>,
     /// Outputs that only earlier releases have values for.
     pub retired: BTreeSet<String>,
-    /// The leak guard's, for the accepted reading and for those held or in doubt since.
+    /// The leak guard's, for the accepted candidate and for those held or in doubt since.
     pub findings: Findings,
 }
 
@@ -39,8 +39,9 @@ pub struct Accepted {
     pub origin: Origin,
     /// The source's version. `None` forces a full reread.
     pub version: Option<String>,
-    /// A digest of the policy entry, and the Outcrop version, that read it.
-    pub entry: String,
+    /// A digest of the producer's policy, and the Outcrop version, that read it.
+    #[serde(rename = "entry")]
+    pub policy_digest: String,
     pub written_at: Option<Timestamp>,
 }
 
@@ -92,6 +93,14 @@ impl Change {
     pub fn erases(&self) -> bool {
         !self.erased.is_empty() || self.drops_notice
     }
+
+    /// Whether it only notes which version was read, and so changes no answer.
+    pub fn is_bookkeeping(&self) -> bool {
+        self.publication == Publication::None
+            && self.events.is_empty()
+            && self.head.record.hold.is_none()
+            && !self.erases()
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -101,7 +110,7 @@ pub enum Publication {
     Amended,
     /// A new release that triggers announce.
     Announced,
-    /// A new release that comes from a first reading or a policy edit.
+    /// A new release that comes from a first candidate or a policy edit.
     Quiet,
 }
 
@@ -132,7 +141,7 @@ impl Head {
         self.record.accepted.as_ref().is_some_and(|accepted| accepted.origin.state.is_none())
     }
 
-    /// Whether a reading has surely passed the gate between an earlier head and this one.
+    /// Whether a candidate has surely passed the gate between an earlier head and this one.
     pub fn has_accepted_since(&self, earlier: &Self) -> bool {
         let origin = |head: &Self| Some(head.record.accepted.as_ref()?.origin.clone());
         self.counter > earlier.counter
@@ -150,8 +159,8 @@ impl Head {
     }
 
     /// The version that need not be read again, if the source still has it.
-    pub fn settled_version(&self, entry: &str) -> Option<&str> {
+    pub fn settled_version(&self, policy_digest: &str) -> Option<&str> {
         let accepted = self.record.accepted.as_ref().filter(|_| self.record.hold.is_none())?;
-        accepted.version.as_deref().filter(|_| accepted.entry == entry)
+        accepted.version.as_deref().filter(|_| accepted.policy_digest == policy_digest)
     }
 }

@@ -11,7 +11,7 @@ const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
 struct Producer {
     head: Head,
     holds: Vec<HoldKind>,
-    entry: &'static str,
+    policy_digest: &'static str,
     location: &'static str,
     withhold: Patterns,
 }
@@ -31,7 +31,7 @@ impl Producer {
         Self {
             head: Head::default(),
             holds,
-            entry: "entry",
+            policy_digest: "digest",
             location: "here",
             withhold: Patterns::default(),
         }
@@ -49,7 +49,7 @@ impl Producer {
             producer: "p",
             head,
             location: self.location,
-            entry: self.entry,
+            policy_digest: self.policy_digest,
             rules: &rules,
             holds: &self.holds,
             is_granted_by_name: &|name| name == "vpc",
@@ -180,7 +180,7 @@ fn a_policy_edit_withdraws_at_once_and_restores_quietly() {
         Producer { withhold: ["ext*"].into_iter().collect(), ..Producer::released() };
     let change = producer.step(|gate| gate.withdraw(None)).unwrap();
     assert_eq!(change.erased["extra"], Reason::Policy);
-    (producer.withhold, producer.entry) = (Patterns::default(), "edited");
+    (producer.withhold, producer.policy_digest) = (Patterns::default(), "edited");
     assert_eq!(
         producer.read(&state("a", 5, &[("vpc", "1"), ("extra", "2")]), None),
         Some(Publication::Quiet)
@@ -193,7 +193,7 @@ fn a_plan_does_not_lock() {
 }
 
 #[test]
-fn a_doubtful_reading_adds_its_suspicions_unless_it_is_the_first() {
+fn a_doubtful_candidate_adds_its_suspicions_unless_it_is_the_first() {
     let secret = "Zk3vQ8mXw1Lp7RtY5bNc";
     let leaking = state("a", 6, &[("!password", secret), ("url", secret)]);
     assert!(Producer::new().step(|gate| gate.withdraw(Some(&leaking))).is_none());

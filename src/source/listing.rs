@@ -19,8 +19,7 @@ pub(super) struct Page {
 }
 
 impl Sources {
-    /// The whole listing, or an error.
-    pub async fn list(&self, source: &Source, scope: &Scope<'_>) -> Result<Listing> {
+    pub(super) async fn list_objects(&self, source: &Source, scope: &Scope<'_>) -> Result<Listing> {
         let failed = |error: SourceError| {
             error.during(&format!("list {}", source.with_key(scope.prefix).location()))
         };

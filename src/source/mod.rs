@@ -15,14 +15,17 @@ mod web;
 
 use std::pin::Pin;
 
+use async_trait::async_trait;
 use futures::future::BoxFuture;
 use jiff::Timestamp;
 use tokio::io::AsyncRead;
 
+pub use listing::Listing;
+
 use crate::connect::aws::Aws;
 use crate::connect::client_tls::Clients;
 use crate::connect::oauth::TokenError;
-use crate::policy::Source;
+use crate::policy::{Scope, Source};
 use crate::release::Lock;
 
 /// A lock document is a few hundred bytes.
@@ -79,7 +82,29 @@ pub struct Object {
     pub body: Pin<Box<dyn AsyncRead + Send>>,
 }
 
-#[derive(Clone)]
+/// Where states live.
+#[async_trait]
+pub trait Backends: Send + Sync {
+    /// Starts to read the state, unless it still has the version `known`.
+    async fn fetch(&self, source: &Source, known: Option<&str>) -> Result<Fetched>;
+
+    /// The lock of a run that may write the state.
+    async fn lock(&self, source: &Source) -> Result<Option<Lock>>;
+
+    /// The whole listing, or an error.
+    async fn list(&self, source: &Source, scope: &Scope<'_>) -> Result<Listing>;
+
+    /// Whether the source still has this version, or still has no state.
+    async fn still_has(&self, source: &Source, version: Option<&str>) -> Result<bool> {
+        Ok(match self.fetch(source, version).await? {
+            Fetched::Unchanged => true,
+            Fetched::Missing => version.is_none(),
+            Fetched::Object(object) => version == Some(&object.version),
+        })
+    }
+}
+
+/// The real backends.
 pub struct Sources {
     aws: Aws,
     http: reqwest::Client,
@@ -103,9 +128,11 @@ impl Sources {
             max_bytes,
         }
     }
+}
 
-    /// Starts to read the state, unless it still has the version `known`.
-    pub async fn fetch(&self, source: &Source, known: Option<&str>) -> Result<Fetched> {
+#[async_trait]
+impl Backends for Sources {
+    async fn fetch(&self, source: &Source, known: Option<&str>) -> Result<Fetched> {
         let fetching: BoxFuture<_> = match source {
             Source::Local(local) => return local::fetch(local, known).await,
             Source::S3(s3) => return s3::fetch(&self.aws, s3, known).await,
@@ -118,8 +145,7 @@ impl Sources {
         fetching.await.map_err(|error| error.during(&format!("read {}", source.location())))
     }
 
-    /// The lock of a run that may write the state.
-    pub async fn lock(&self, source: &Source) -> Result<Option<Lock>> {
+    async fn lock(&self, source: &Source) -> Result<Option<Lock>> {
         let probing: BoxFuture<_> = match source {
             Source::Local(local) => return local::lock(local).await,
             Source::S3(s3) => return s3::lock(&self.aws, s3).await,
@@ -134,13 +160,8 @@ impl Sources {
             .map_err(|error| error.during(&format!("see the lock of {}", source.location())))
     }
 
-    /// Whether the source still has this version, or still has no state.
-    pub async fn still_has(&self, source: &Source, version: Option<&str>) -> Result<bool> {
-        Ok(match self.fetch(source, version).await? {
-            Fetched::Unchanged => true,
-            Fetched::Missing => version.is_none(),
-            Fetched::Object(object) => version == Some(&object.version),
-        })
+    async fn list(&self, source: &Source, scope: &Scope<'_>) -> Result<Listing> {
+        self.list_objects(source, scope).await
     }
 }
 

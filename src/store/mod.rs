@@ -115,6 +115,12 @@ impl Store {
         Ok(transaction.commit().await?)
     }
 
+    /// Whether a connection is in use, or being opened.
+    #[cfg(test)]
+    pub fn is_busy(&self) -> bool {
+        [&self.reader, &self.writer].iter().any(|pool| pool.size() as usize > pool.num_idle())
+    }
+
     pub async fn close(&self) {
         self.reader.close().await;
         self.writer.close().await;

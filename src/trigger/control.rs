@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::Advice;
+use super::{Advice, Fingerprint};
 
 /// A burst that never ends is announced after this many times the `debounce`.
 const LONGEST_BURST: u32 = 5;
@@ -36,7 +36,8 @@ pub struct Pause {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 struct RateLimit {
     until: Timestamp,
-    entry: String,
+    #[serde(rename = "entry")]
+    fingerprint: Fingerprint,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -52,18 +53,22 @@ impl Control {
         (self.paused, self.rate_limit, self.resumed_at) = (None, None, Some(now));
     }
 
-    /// A rate limit is the endpoint's, so it holds for every delivery. `entry` is a digest of the
-    /// trigger's policy entry.
-    pub fn heed(&mut self, advice: Advice, entry: &str, now: Timestamp) {
+    /// A rate limit is the endpoint's, so it holds for every delivery.
+    pub fn note_advice(&mut self, advice: Advice, fingerprint: &Fingerprint, now: Timestamp) {
         if let Some(wait) = advice.demanded() {
             let until = now.saturating_add(wait).unwrap_or(now);
-            self.rate_limit = Some(RateLimit { until, entry: entry.to_owned() });
+            self.rate_limit = Some(RateLimit { until, fingerprint: fingerprint.clone() });
         }
     }
 
-    pub fn limited_until(&self, entry: &str, now: Timestamp) -> Option<Timestamp> {
+    /// See [`Fingerprint::upgrade`].
+    pub fn upgrade_fingerprint(&mut self, current: &Fingerprint) -> bool {
+        self.rate_limit.as_mut().is_some_and(|limit| limit.fingerprint.upgrade(current))
+    }
+
+    pub fn limited_until(&self, fingerprint: &Fingerprint, now: Timestamp) -> Option<Timestamp> {
         let limit = self.rate_limit.as_ref()?;
-        (limit.entry == entry && limit.until > now).then_some(limit.until)
+        (limit.fingerprint == *fingerprint && limit.until > now).then_some(limit.until)
     }
 
     /// Takes every producer with a change to announce, and the two releases that differ.
@@ -91,6 +96,10 @@ impl Control {
 mod tests {
     use super::*;
 
+    fn of(digest: &str) -> Fingerprint {
+        Fingerprint::new(digest, None)
+    }
+
     fn at(second: i64) -> Timestamp {
         Timestamp::from_second(second).unwrap()
     }
@@ -115,11 +124,11 @@ mod tests {
     #[test]
     fn a_rate_limit_ends_by_time_by_an_edit_or_by_an_operator() {
         let mut control = Control::default();
-        control.heed(Advice::Wait(Duration::from_secs(60)), "entry", at(0));
-        assert_eq!(control.limited_until("entry", at(59)), Some(at(60)));
-        assert_eq!(control.limited_until("entry", at(60)), None);
-        assert_eq!(control.limited_until("edited", at(1)), None);
+        control.note_advice(Advice::Wait(Duration::from_secs(60)), &of("trigger"), at(0));
+        assert_eq!(control.limited_until(&of("trigger"), at(59)), Some(at(60)));
+        assert_eq!(control.limited_until(&of("trigger"), at(60)), None);
+        assert_eq!(control.limited_until(&of("edited"), at(1)), None);
         control.resume(at(1));
-        assert_eq!(control.limited_until("entry", at(2)), None);
+        assert_eq!(control.limited_until(&of("trigger"), at(2)), None);
     }
 }

@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Advice, Failure};
+use super::{Advice, Failure, Fingerprint};
 
 const LONGEST_BACKOFF: Duration = Duration::from_secs(3600);
 const GIVE_UP_AFTER: SignedDuration = SignedDuration::from_hours(72);
@@ -29,9 +29,10 @@ pub struct FailedAttempt {
     pub retry_at: Timestamp,
     /// The earliest that the endpoint allows.
     not_before: Timestamp,
-    /// The producer's newest release, and a digest of the trigger's policy entry, at the time.
+    /// The producer's newest release, and the trigger's fingerprint, at the time.
     newest_release: u64,
-    entry: String,
+    #[serde(rename = "entry")]
+    fingerprint: Fingerprint,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -52,17 +53,22 @@ impl Delivery {
         self.last_failure.as_ref()?.ending
     }
 
-    pub fn disables(&self, entry: &str) -> bool {
-        self.last_failure
-            .as_ref()
-            .is_some_and(|failure| failure.ending == Some(Ending::Gone) && failure.entry == entry)
+    /// See [`Fingerprint::upgrade`].
+    pub fn upgrade_fingerprint(&mut self, current: &Fingerprint) -> bool {
+        self.last_failure.as_mut().is_some_and(|failure| failure.fingerprint.upgrade(current))
+    }
+
+    pub fn disables(&self, fingerprint: &Fingerprint) -> bool {
+        self.last_failure.as_ref().is_some_and(|failure| {
+            failure.ending == Some(Ending::Gone) && failure.fingerprint == *fingerprint
+        })
     }
 
     /// When to try again; `None` for not at all. An edit of the trigger cuts any wait short, and a
     /// newer release cuts short the backoff.
-    pub fn due_at(&self, newest_release: u64, entry: &str) -> Option<Timestamp> {
+    pub fn due_at(&self, newest_release: u64, fingerprint: &Fingerprint) -> Option<Timestamp> {
         match &self.last_failure {
-            Some(failure) if failure.entry != entry => Some(self.began),
+            Some(failure) if failure.fingerprint != *fingerprint => Some(self.began),
             Some(failure) if failure.ending == Some(Ending::Gone) => None,
             Some(failure) if failure.newest_release < newest_release => Some(failure.not_before),
             Some(failure) => failure.ending.is_none().then_some(failure.retry_at),
@@ -71,16 +77,16 @@ impl Delivery {
     }
 
     /// For what is never given up: the end of the backoff, unless the trigger was edited.
-    pub fn retry_at(&self, entry: &str) -> Option<Timestamp> {
+    pub fn retry_at(&self, fingerprint: &Fingerprint) -> Option<Timestamp> {
         let failure = self.last_failure.as_ref()?;
-        (failure.entry == entry).then_some(failure.retry_at)
+        (failure.fingerprint == *fingerprint).then_some(failure.retry_at)
     }
 
     pub fn failed(
         &mut self,
         Failure { message, advice }: Failure,
         newest_release: u64,
-        entry: &str,
+        fingerprint: &Fingerprint,
         now: Timestamp,
     ) {
         let doublings = self.attempts + if advice == Advice::SlowDown { 2 } else { 0 };
@@ -99,7 +105,7 @@ impl Delivery {
             retry_at: after(backoff.max(demanded)),
             not_before: after(demanded),
             newest_release,
-            entry: entry.to_owned(),
+            fingerprint: fingerprint.clone(),
         });
     }
 }
@@ -107,6 +113,10 @@ impl Delivery {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn of(digest: &str) -> Fingerprint {
+        Fingerprint::new(digest, None)
+    }
 
     const START: Timestamp = Timestamp::constant(1_800_000_000, 0);
 
@@ -117,22 +127,25 @@ mod tests {
     #[test]
     fn retries_last_about_three_days_and_resume_with_the_next_release() {
         let (mut delivery, mut now) = (Delivery::new(2, START), START);
-        while let Some(due) = delivery.due_at(2, "entry") {
+        while let Some(due) = delivery.due_at(2, &of("trigger")) {
             now = due;
-            delivery.failed(failure(Advice::None), 2, "entry", now);
+            delivery.failed(failure(Advice::None), 2, &of("trigger"), now);
         }
         assert!((72..74).contains(&now.duration_since(START).as_hours()));
         assert!((70..110).contains(&delivery.attempts));
-        assert_eq!(delivery.due_at(3, "entry"), Some(now));
+        assert_eq!(delivery.due_at(3, &of("trigger")), Some(now));
     }
 
     #[test]
     fn only_an_edit_overrides_the_endpoint() {
         let mut delivery = Delivery::new(2, START);
-        delivery.failed(failure(Advice::Wait(Duration::MAX)), 2, "entry", START);
-        assert_eq!(delivery.due_at(3, "entry"), Some(START + SignedDuration::from_hours(24)));
-        delivery.failed(failure(Advice::Gone), 2, "entry", START);
-        assert_eq!(delivery.due_at(3, "entry"), None);
-        assert_eq!(delivery.due_at(3, "edited"), Some(START));
+        delivery.failed(failure(Advice::Wait(Duration::MAX)), 2, &of("trigger"), START);
+        assert_eq!(
+            delivery.due_at(3, &of("trigger")),
+            Some(START + SignedDuration::from_hours(24))
+        );
+        delivery.failed(failure(Advice::Gone), 2, &of("trigger"), START);
+        assert_eq!(delivery.due_at(3, &of("trigger")), None);
+        assert_eq!(delivery.due_at(3, &of("edited")), Some(START));
     }
 }

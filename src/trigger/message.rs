@@ -55,7 +55,7 @@ impl Message {
             id: new_id(),
             consumer,
             trigger,
-            created_at: Timestamp::now(),
+            created_at: crate::time::exact_now(),
             subject,
             replay_of: None,
         }

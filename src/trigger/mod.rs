@@ -4,6 +4,7 @@ mod atlantis;
 mod call;
 mod control;
 mod delivery;
+mod fingerprint;
 mod github;
 mod gitlab;
 mod hcp;
@@ -13,8 +14,11 @@ mod webhook;
 
 use std::time::Duration;
 
+use async_trait::async_trait;
+
 pub use control::{Control, Pause};
 pub use delivery::Delivery;
+pub use fingerprint::Fingerprint;
 pub use message::{Announcement, Message, Subject};
 pub use record::{Attempt, AttemptResult, DeliveryRecord, DeliveryState};
 
@@ -66,12 +70,21 @@ pub async fn check(trigger: &Trigger) -> Result<(), String> {
     }
 }
 
-pub async fn send(client: &reqwest::Client, trigger: &Trigger, message: &Message) -> Sent {
-    match &trigger.kind {
-        TriggerKind::Webhook(webhook) => webhook::send(client, webhook, message).await,
-        TriggerKind::Github(github) => github::send(client, github, message).await,
-        TriggerKind::Gitlab(gitlab) => gitlab::send(client, gitlab, message).await,
-        TriggerKind::Atlantis(atlantis) => atlantis::send(client, atlantis).await,
-        TriggerKind::Hcp(hcp) => hcp::send(client, hcp, message).await,
+/// Where triggers' calls go.
+#[async_trait]
+pub trait Endpoints: Send + Sync {
+    async fn send(&self, trigger: &Trigger, message: &Message) -> Sent;
+}
+
+#[async_trait]
+impl Endpoints for reqwest::Client {
+    async fn send(&self, trigger: &Trigger, message: &Message) -> Sent {
+        match &trigger.kind {
+            TriggerKind::Webhook(webhook) => webhook::send(self, webhook, message).await,
+            TriggerKind::Github(github) => github::send(self, github, message).await,
+            TriggerKind::Gitlab(gitlab) => gitlab::send(self, gitlab, message).await,
+            TriggerKind::Atlantis(atlantis) => atlantis::send(self, atlantis).await,
+            TriggerKind::Hcp(hcp) => hcp::send(self, hcp, message).await,
+        }
     }
 }

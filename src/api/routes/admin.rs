@@ -8,8 +8,8 @@ use crate::api::Problem;
 use crate::api::Trail;
 use crate::api::answer::{Answer, Failures};
 use crate::api::credentials::Call;
-use crate::broker::operating::Diff;
-use crate::broker::status::Status;
+use crate::broker::operator::diffs::Diff;
+use crate::broker::operator::status::Status;
 use crate::release::{Event, EventKind, Head};
 use crate::store::EventFilter;
 

@@ -9,7 +9,7 @@ use crate::api::Trail;
 use crate::api::answer::{Answer, Failures};
 use crate::api::credentials::Call;
 use crate::broker::Refusal;
-use crate::broker::explaining::{Explained, Subject};
+use crate::broker::reads::{Explained, Subject};
 use crate::policy::{Claims, NearMiss};
 
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -47,7 +47,8 @@ struct OwnQuestion {
 pub async fn own(call: Call) -> Answer {
     let OwnQuestion { producer, output } = call.query()?;
     Trail::note_names(&call.request, Some(&producer), output.as_deref());
-    let explained = call.broker.explain_own(&call.session, &producer, output.as_deref()).await;
+    let explained =
+        call.broker.reads.explain_own(&call.session, &producer, output.as_deref()).await;
     answer(&call, explained)
 }
 

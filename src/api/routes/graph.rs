@@ -3,10 +3,10 @@
 use serde::Deserialize;
 use utoipa::IntoParams;
 
+use crate::analysis::graph::{Drawing, MAX_EDGES, Node};
 use crate::api::Problem;
 use crate::api::answer::{Answer, Failures};
 use crate::api::credentials::Call;
-use crate::policy::graph::{Drawing, MAX_EDGES, Node};
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]

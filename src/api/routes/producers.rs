@@ -16,15 +16,16 @@ use crate::pattern::{Pattern, Patterns};
 #[utoipa::path(get, path = "/v1/producers", tag = "consumers", operation_id = "list_producers",
     responses((status = 200, description = "The producers", body = Producers), Failures))]
 pub async fn list(call: Call) -> Answer {
-    let readable = call.granted(call.broker.readable(&call.session))?;
-    let producers = readable.iter().map(|entry| (&entry.policy, entry.tracked.head())).map(
-        |(producer, head)| Producer {
-            name: producer.name.clone(),
-            owner: producer.owner.clone(),
-            release: head.number(),
-            published_at: head.release.as_ref().map(|release| release.published_at),
-        },
-    );
+    let readable = call.granted(call.broker.reads.readable(&call.session))?;
+    let producers =
+        readable.iter().map(|one| (&one.policy, one.tracked.head())).map(|(producer, head)| {
+            Producer {
+                name: producer.name.clone(),
+                owner: producer.owner.clone(),
+                release: head.number(),
+                published_at: head.release.as_ref().map(|release| release.published_at),
+            }
+        });
     call.answer(&Producers { producers: producers.collect() })
 }
 
@@ -55,8 +56,9 @@ pub async fn releases(call: Call, producer: Path<String>) -> Answer {
     let limit = Some(limit.unwrap_or(50)).filter(|limit| (1..=200).contains(limit));
     let limit = limit.ok_or_else(|| Problem::bad_request("`limit` must be from 1 to 200."))?;
     let query = call.read_query(None, stale, max_age.unwrap_or(DEFAULT_MAX_AGE));
-    let reading = call.granted(call.broker.read(&call.session, &producer, None, query).await)?;
-    let history = call.granted(call.broker.history(&reading, before, limit).await)?;
+    let reading =
+        call.granted(call.broker.reads.read(&call.session, &producer, None, query).await)?;
+    let history = call.granted(call.broker.reads.history(&reading, before, limit).await)?;
     let body = History {
         producer: producer.into_inner(),
         next_before: history.last().map(|(number, ..)| *number).filter(|number| *number > 1),
@@ -85,9 +87,9 @@ struct RefreshParameters {
     responses((status = 200, description = "The source was checked", body = Refreshed), Failures))]
 pub async fn refresh(call: Call, producer: Path<String>) -> Answer {
     let RefreshParameters { wait } = call.query()?;
-    let confirmed = call.granted(call.broker.refresh(&call.session, &producer).await)?;
+    let confirmed = call.granted(call.broker.reads.refresh(&call.session, &producer).await)?;
     let mirrors = if wait {
-        Some(call.granted(call.broker.wait_for_mirrors(&producer, &confirmed).await)?)
+        Some(call.granted(call.broker.reads.wait_for_mirrors(&producer, &confirmed).await)?)
     } else {
         None
     };

@@ -4,7 +4,7 @@ use actix_web::web::Payload;
 
 use crate::api::answer::{Answer, Failures};
 use crate::api::credentials::Call;
-use crate::broker::purging::{PurgeAnswer, PurgeRequest};
+use crate::broker::operator::purges::{PurgeAnswer, PurgeRequest};
 
 /// Delete the entries of a mirror that has left the policy
 ///

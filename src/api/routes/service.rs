@@ -34,7 +34,7 @@ pub async fn readiness(broker: Shared) -> Answer {
 #[utoipa::path(get, path = "/metrics", tag = "service", security(()),
     responses((status = 200, description = "OpenMetrics text", body = String, content_type = "application/openmetrics-text")))]
 pub async fn metrics(broker: Shared) -> Answer {
-    let text = broker.render_metrics().map_err(Problem::internal)?;
+    let text = broker.operations.render_metrics().map_err(Problem::internal)?;
     Ok(HttpResponse::Ok()
         .content_type("application/openmetrics-text; version=1.0.0; charset=utf-8")
         .body(text))

@@ -8,7 +8,7 @@ use super::admin::page_size;
 use crate::api::Problem;
 use crate::api::answer::{Answer, Failures};
 use crate::api::credentials::Call;
-use crate::broker::deliveries::{DeliveryDetail, TriggerReport};
+use crate::broker::operator::deliveries::{DeliveryDetail, TriggerReport};
 use crate::policy::{ALERTS, is_name};
 use crate::store::DeliveryFilter;
 use crate::trigger::{DeliveryRecord, DeliveryState};

@@ -63,9 +63,9 @@ impl Demo {
         ];
         Serve::try_parse_from(arguments)?
             .serve(async |broker, url| {
-                broker.check_all().await;
+                broker.reads.check_all().await;
                 std::fs::write(folder.join(RESTORED.0), RESTORED.1)?;
-                broker.check_all().await;
+                broker.reads.check_all().await;
                 let guide = guide(folder, url, &signer, broker).await?;
                 tracing_subscriber::registry().with(narration).with(own_events).init();
                 output::print(&guide).map(drop)
@@ -116,7 +116,7 @@ async fn guide(
             claims,
         )
     };
-    let key = broker.sign_in_link(&token("platform")?).await;
+    let key = broker.sessions.sign_in_link(&token("platform")?).await;
     let key = key.map_err(|refusal| Problem::of(refusal, true))?;
     Ok(format!(
         include_str!("guide.txt"),

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use clap::Args;
 use serde_json::json;
 
-use crate::broker::policy_folder;
 use crate::cli::{Outcome, output};
 use crate::policy::{self, Diagnostic};
+use crate::policy_folder;
 
 #[derive(Args)]
 pub struct Check {

@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 
-use crate::broker::policy_folder::{self, key_digests};
+use crate::analysis::comparison::{Access, Admission, Comparison, Parameter, Selection, Setting};
 use crate::cli::style::Style;
 use crate::cli::{Outcome, output};
 use crate::policy::Policy;
-use crate::policy::comparison::{Access, Admission, Comparison, Parameter, Selection, Setting};
+use crate::policy_folder::{self, key_digests};
 
 #[derive(Args)]
 pub struct Diff {

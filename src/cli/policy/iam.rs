@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use anyhow::Context;
 use clap::Args;
 
+use crate::analysis::iam::{self, Actor, Document, Surroundings};
 use crate::cli::{Outcome, output};
-use crate::policy::iam::{self, Actor, Document, Surroundings};
 
 #[derive(Args)]
 pub struct Iam {

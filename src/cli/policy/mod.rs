@@ -11,8 +11,8 @@ use anyhow::{Context, anyhow};
 use clap::Subcommand;
 
 use super::{Outcome, output};
-use crate::broker::policy_folder;
 use crate::policy::{self, Policy, PolicyFile};
+use crate::policy_folder;
 
 #[derive(Subcommand)]
 pub enum Command {

@@ -10,8 +10,8 @@ use maud::{Markup, html};
 use super::attention::Survey;
 use super::parts::{self, counted, few, href, nothing};
 use super::{HOME, paging};
-use crate::broker::operating::Operator;
-use crate::policy::graph::{Graph, Node};
+use crate::analysis::graph::{Graph, Node};
+use crate::broker::operator::Operator;
 use layout::{HEIGHT, Layout, layout};
 
 /// More is not legible.

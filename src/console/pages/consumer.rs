@@ -7,14 +7,14 @@ use maud::{Markup, html};
 use serde::Deserialize;
 
 use super::{actions, delivery, snippets};
-use crate::broker::deliveries::TriggerReport;
-use crate::broker::status::Status;
-use crate::broker::surveying::GrantUse;
+use crate::analysis::graph::Node;
+use crate::broker::operator::deliveries::TriggerReport;
+use crate::broker::operator::lookups::GrantUse;
+use crate::broker::operator::status::Status;
 use crate::console::attention::Survey;
 use crate::console::parts::{self, Tone, ago, badge, code, counted, few, muted, section, table};
 use crate::console::visit::Visit;
 use crate::console::{Answer, graph, not_found, paging};
-use crate::policy::graph::Node;
 use crate::policy::{Consumer, Identity};
 use crate::release::LastRead;
 use crate::store::DeliveryFilter;

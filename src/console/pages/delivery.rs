@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::{actions, choice_filter, choices, name_filter};
 use crate::api::Problem;
-use crate::broker::deliveries::DeliveryDetail;
+use crate::broker::operator::deliveries::DeliveryDetail;
 use crate::console::parts::{self, Tone, badge, delivery_state, delivery_url, fact, muted, table};
 use crate::console::visit::Visit;
 use crate::console::{Answer, paging};

@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use crate::api::{Problem, Trail};
 use crate::broker::Refusal;
-use crate::broker::explaining::{Explained, Subject};
+use crate::broker::reads::{Explained, Subject};
 use crate::console::Answer;
 use crate::console::parts::{self, code, fact, muted, section, table};
 use crate::console::visit::Visit;

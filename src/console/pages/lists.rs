@@ -6,12 +6,12 @@ use maud::html;
 use serde::Deserialize;
 
 use super::choice_filter;
-use crate::broker::status::{Condition, ProducerStatus};
+use crate::analysis::graph::Node;
+use crate::broker::operator::status::{Condition, ProducerStatus};
 use crate::console::attention::Survey;
 use crate::console::parts::{self, ago, badge, counted, few, muted, release_url, table};
 use crate::console::visit::Visit;
 use crate::console::{Answer, paging};
-use crate::policy::graph::Node;
 
 pub const CONDITIONS: [(&str, Condition); 6] = [
     ("current", Condition::Current),

@@ -4,8 +4,8 @@ use maud::{Markup, html};
 
 use super::actions;
 use crate::api::Problem;
-use crate::broker::status::{ProducerStatus, WithdrawalStatus};
-use crate::broker::surveying::Showcase;
+use crate::broker::operator::lookups::LastRelease;
+use crate::broker::operator::status::{ProducerStatus, WithdrawalStatus};
 use crate::console::attention::hold_reasons;
 use crate::console::parts::{
     self, Tone, ago, badge, code, fact, muted, producer_url, section, table,
@@ -17,7 +17,7 @@ use crate::release::{Hold, Lock};
 
 pub async fn all(
     visit: &Visit,
-    showcase: &Showcase,
+    last: &LastRelease,
     status: &ProducerStatus,
     grantees: &[(&Consumer, Grant<'_>)],
 ) -> Result<Markup, Problem> {
@@ -30,7 +30,7 @@ pub async fn all(
         }
         @if let Some(taken) = status.lock.as_ref().or(held_lock) { (lock(taken, status.lock_abandoned)) }
         @if let Some(held) = status.hold.as_ref().filter(|hold| hold.blocks_reads()) {
-            (hold(visit, showcase, status, held, grantees).await?)
+            (hold(visit, last, status, held, grantees).await?)
         }
         (findings(visit, status))
         @if !status.withdrawals.is_empty() {
@@ -53,13 +53,13 @@ fn lock(Lock { id, who, created, .. }: &Lock, is_abandoned: bool) -> Markup {
 
 async fn hold(
     visit: &Visit,
-    showcase: &Showcase,
+    last: &LastRelease,
     status: &ProducerStatus,
     hold: &Hold,
     grantees: &[(&Consumer, Grant<'_>)],
 ) -> Result<Markup, Problem> {
     // Only a hold whose differences are on the page can be approved from it.
-    let diff = visit.operator()?.diff_of(showcase, None).await.ok();
+    let diff = visit.operator()?.diff_of(last, None).await.ok();
     let diff = diff.filter(|diff| diff.hold.as_ref() == Some(&hold.id));
     let affected =
         grantees.iter().filter(|(_, grant)| hold.changes.names().any(|name| grant.covers(name)));

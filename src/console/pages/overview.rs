@@ -3,12 +3,12 @@
 use maud::{Markup, html};
 use serde::Deserialize;
 
-use crate::broker::status::{Condition, Status};
+use crate::analysis::graph::Node;
+use crate::broker::operator::status::{Condition, Status};
 use crate::console::attention::Survey;
 use crate::console::parts::{self, badge, condition, counted, href, muted, section, table};
 use crate::console::visit::Visit;
 use crate::console::{Answer, HOME, graph, not_found, paging};
-use crate::policy::graph::Node;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]

@@ -5,13 +5,13 @@ use maud::{Markup, html};
 use serde::Deserialize;
 
 use super::{notices, timeline};
+use crate::analysis::graph::Node;
 use crate::api::{Problem, Trail};
-use crate::broker::status::ProducerStatus;
-use crate::broker::surveying::Showcase;
+use crate::broker::operator::lookups::LastRelease;
+use crate::broker::operator::status::ProducerStatus;
 use crate::console::parts::{self, ago, fact, href, muted, release_url, section, table};
 use crate::console::visit::Visit;
 use crate::console::{Answer, graph, not_found, paging, values};
-use crate::policy::graph::Node;
 use crate::policy::{Consumer, Grant, View};
 
 const RELEASES_PER_PAGE: usize = 10;
@@ -26,10 +26,10 @@ struct Parameters {
 
 pub async fn page(visit: Visit, name: Path<String>) -> Answer {
     let (operator, Parameters { release, before }) = (visit.operator()?, visit.query()?);
-    let showcase = visit.granted(operator.showcase(&name).await)?;
+    let last = visit.granted(operator.last_release(&name).await)?;
     let status = visit.granted(operator.status(Some(&name)).await)?.producers.pop();
     let status = status.ok_or_else(|| not_found("There is no such producer."))?;
-    let (grantees, release) = (operator.grantees(&name), release.or(showcase.release()));
+    let (grantees, release) = (operator.grantees(&name), release.or(last.release()));
     Trail::note(&visit.request, |trail| trail.release = release);
     let links = html! {
         @if release.is_some() { a.button href="#timeline" { "Did it arrive?" } }
@@ -40,10 +40,10 @@ pub async fn page(visit: Visit, name: Path<String>) -> Answer {
     let content = html! {
         (parts::heading("Producer", &name, parts::condition(status.condition), links))
         (facts(&status))
-        (notices::all(&visit, &showcase, &status, &grantees).await?)
-        (section("outputs", "Outputs", outputs(&visit, &showcase, &status, &grantees)))
-        @if let Some((number, newest)) = release.zip(showcase.release()) {
-            (timeline::release(&visit, &showcase, &status, number, grantees).await?)
+        (notices::all(&visit, &last, &status, &grantees).await?)
+        (section("outputs", "Outputs", outputs(&visit, &last, &status, &grantees)))
+        @if let Some((number, newest)) = release.zip(last.release()) {
+            (timeline::release(&visit, &last, &status, number, grantees).await?)
             @let newest = before.map_or(newest, |before| newest.min(before.saturating_sub(1)));
             (section("releases", "Releases", releases(&visit, &name, newest, number).await?))
         }
@@ -67,11 +67,11 @@ fn facts(status: &ProducerStatus) -> Markup {
 
 fn outputs(
     visit: &Visit,
-    showcase: &Showcase,
+    last: &LastRelease,
     status: &ProducerStatus,
     grantees: &[(&Consumer, Grant)],
 ) -> Markup {
-    let View { shared, withheld } = showcase.view();
+    let View { shared, withheld } = last.view();
     let shared = shared.into_iter().map(|(name, output)| (name, Ok(output)));
     let all =
         Vec::from_iter(shared.chain(withheld.into_iter().map(|(name, why)| (name, Err(why)))));

@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 use url::{Position, Url};
 
-use crate::broker::operating::Operator;
+use crate::broker::operator::Operator;
 use crate::console::parts::{self, nothing};
 use crate::console::visit::Visit;
 use crate::policy::{Consumer, Encoding, Grant, Mirror, MirrorKind};
@@ -70,7 +70,7 @@ pub fn section(visit: &Visit, operator: &Operator, consumer: &Consumer, asked: &
 fn own_url(visit: &Visit) -> Option<Url> {
     let used = visit.request.connection_info();
     let used = Url::parse(&format!("{}://{}", used.scheme(), used.host()));
-    visit.broker.console_settings().url.or(used.ok())
+    visit.broker.sessions.console_settings().url.or(used.ok())
 }
 
 /// A name as an HCL identifier.

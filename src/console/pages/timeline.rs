@@ -4,8 +4,8 @@ use jiff::Timestamp;
 use maud::{Markup, html};
 
 use crate::api::Problem;
-use crate::broker::status::ProducerStatus;
-use crate::broker::surveying::{Journey, Showcase, Timeline};
+use crate::broker::operator::lookups::{Journey, LastRelease, Timeline};
+use crate::broker::operator::status::ProducerStatus;
 use crate::console::parts::{self, Tone, delivery_state, delivery_url, few, moment, muted, table};
 use crate::console::visit::Visit;
 use crate::console::{paging, values};
@@ -14,13 +14,13 @@ use crate::store::Arrival;
 
 pub async fn release(
     visit: &Visit,
-    showcase: &Showcase,
+    last: &LastRelease,
     status: &ProducerStatus,
     number: u64,
     mut grantees: Vec<(&Consumer, Grant<'_>)>,
 ) -> Result<Markup, Problem> {
     let operator = visit.operator()?;
-    let diff = visit.granted(operator.diff_of(showcase, Some(number)).await)?;
+    let diff = visit.granted(operator.diff_of(last, Some(number)).await)?;
     grantees.sort_by_cached_key(|(_, grant)| !diff.outputs.keys().any(|name| grant.covers(name)));
     let page = paging::page(&visit.request, "timeline", &grantees, 20);
     let Timeline { published_at, provenance, journeys } =

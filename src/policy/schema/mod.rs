@@ -9,7 +9,7 @@ mod tests;
 
 use serde_json::{Value, json};
 
-use super::Alert;
+use super::triggers::Alert;
 use crate::policy::checks::breadth;
 use crate::release::EventKind;
 use shapes::*;

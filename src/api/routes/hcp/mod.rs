@@ -75,7 +75,7 @@ async fn workspace(call: Call, path: Path<(String, String)>) -> Answer {
     let view = call.granted(reading.complete_view())?;
     let included = include.map(|Included::Outputs| &view);
     if let Some(view) = included {
-        call.broker.note_read(&reading, &view.names()).await;
+        call.broker.reads.note_read(&reading, &view.names()).await;
     }
     answer(&call, &reading, &documents::workspace(&organization, &producer, included))
 }
@@ -108,7 +108,7 @@ async fn all_outputs(call: Call, producer: Path<String>) -> Answer {
     }
     let reading = read(&call, &producer, None).await?;
     let view = call.granted(reading.complete_view())?;
-    call.broker.note_read(&reading, &view.names()).await;
+    call.broker.reads.note_read(&reading, &view.names()).await;
     answer(&call, &reading, &documents::all_outputs(&producer, &view))
 }
 
@@ -120,7 +120,7 @@ async fn one_output(call: Call, path: Path<(String, String)>) -> Answer {
     Trail::note(&call.request, |trail| trail.output = Some(name.clone()));
     let reading = read(&call, &producer, Some(&name)).await?;
     let output = call.granted(reading.output(&name))?;
-    call.broker.note_read(&reading, &[&name]).await;
+    call.broker.reads.note_read(&reading, &[&name]).await;
     answer(&call, &reading, &documents::one_output(&producer, &name, output))
 }
 
@@ -142,7 +142,7 @@ async fn unsupported(call: Call) -> Answer {
 /// These routes stand in for remote state, so only a check that began after the request will do.
 async fn read(call: &Call, producer: &str, output: Option<&str>) -> Result<Reading, Problem> {
     let query = call.read_query(None, None, 0);
-    call.granted(call.broker.read(&call.session, producer, output, query).await)
+    call.granted(call.broker.reads.read(&call.session, producer, output, query).await)
 }
 
 fn answer(call: &Call, reading: &Reading, document: &impl Serialize) -> Answer {

@@ -1,0 +1,125 @@
+//! Keeps this process's place among the replicas of one PostgreSQL database: takes and hands over
+//! shards, and follows what the others commit.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::Cluster;
+use super::leases::{SHARDS, rightful_owner};
+use crate::store::{Notice, Seat, StoreError};
+
+const TICK: Duration = Duration::from_millis(500);
+/// Leaves three seconds for calls in flight before PostgreSQL frees a silent replica's locks.
+const LEASE: Duration = Seat::LONGEST_SILENCE.saturating_sub(Duration::from_secs(3));
+
+/// Acts on what the seat learns. An error costs the seat.
+pub trait Follower: Send + Sync {
+    /// Takes up all that other replicas have committed.
+    fn catch_up(&self) -> impl Future<Output = Result<(), StoreError>> + Send;
+    fn took_over(&self, shards: &[usize]);
+    fn hear(&self, notice: Notice) -> impl Future<Output = Result<(), StoreError>> + Send;
+}
+
+/// Ends this replica's leases however its seat is lost, a panic included.
+struct Seated<'a>(&'a Cluster);
+
+impl Drop for Seated<'_> {
+    fn drop(&mut self) {
+        self.0.leases.end_all();
+        self.0.wakeups.stop_collecting_notices();
+    }
+}
+
+/// What a seat has locked.
+struct Locks {
+    offered: bool,
+    shards: [bool; SHARDS],
+}
+
+impl Cluster {
+    pub async fn keep_seat((cluster, follower): (Arc<Self>, Arc<impl Follower>)) {
+        loop {
+            let Err(error) = cluster.hold_seat(&*follower).await;
+            tracing::warn!(%error, "out of touch with the database; other replicas take over");
+            tokio::time::sleep(crate::time::jittered(TICK * 2)).await;
+        }
+    }
+
+    async fn hold_seat(&self, follower: &impl Follower) -> Result<Infallible, StoreError> {
+        let _seated = Seated(self);
+        let mut expiry = Instant::now() + LEASE;
+        let mut seat = before(expiry, self.store.take_seat()).await?;
+        let mut locks = Locks { offered: false, shards: [false; SHARDS] };
+        let mut next_catch_up = Instant::now();
+        loop {
+            let began = Instant::now();
+            let gained = before(expiry, self.share_out(&mut seat, &mut locks)).await?;
+            expiry = began + LEASE;
+            self.leases.extend(expiry);
+            // Work must start from the latest heads, or it could bring back a withdrawn value.
+            if !gained.is_empty() || began >= next_catch_up {
+                before(expiry, follower.catch_up()).await?;
+                next_catch_up = began + self.poll_interval.max(LEASE);
+            }
+            if !gained.is_empty() {
+                gained.iter().for_each(|shard| self.leases.set(*shard, true));
+                follower.took_over(&gained);
+            }
+            let next_tick = Instant::now() + TICK;
+            while Instant::now() < next_tick
+                && let Ok(heard) = tokio::time::timeout_at(next_tick, seat.hear()).await
+            {
+                if let Some(notice) = heard? {
+                    before(expiry, follower.hear(notice)).await?;
+                }
+            }
+        }
+    }
+
+    /// Moves each shard one step towards its rightful owner, and gives those whose work may start.
+    /// A tick passes between work and lock on both sides, so that calls in flight can land.
+    async fn share_out(
+        &self,
+        seat: &mut Seat<'_>,
+        locks: &mut Locks,
+    ) -> Result<Vec<usize>, StoreError> {
+        if self.must_claim.load(Ordering::Relaxed) {
+            self.store.claim_policy().await?;
+            self.must_claim.store(false, Ordering::Relaxed);
+        }
+        let is_active = seat.has_active_policy().await?;
+        if !self.superseded.swap(!is_active, Ordering::Relaxed) && !is_active {
+            tracing::warn!(error = %StoreError::Superseded, "this replica has stopped writing");
+        }
+        if locks.offered != is_active && seat.offer(self.replica_id, is_active).await? {
+            locks.offered = is_active;
+        }
+        let (replicas, mut gained) = (seat.replicas().await?, Vec::new());
+        for (shard, locked) in locks.shards.iter_mut().enumerate() {
+            let is_ours =
+                locks.offered && rightful_owner(shard, &replicas) == Some(self.replica_id);
+            match (is_ours, *locked, self.leases.lease(shard).is_some()) {
+                (true, false, _) => *locked = seat.hold(shard, true).await?,
+                (true, true, false) => gained.push(shard),
+                (false, _, true) => self.leases.set(shard, false),
+                (false, true, false) => *locked = !seat.hold(shard, false).await?,
+                _ => {}
+            }
+        }
+        seat.tell(&self.wakeups.take_notices()).await?;
+        Ok(gained)
+    }
+}
+
+/// An answer that comes late, as after a freeze, does not count.
+async fn before<T>(
+    expiry: Instant,
+    work: impl Future<Output = Result<T, StoreError>>,
+) -> Result<T, StoreError> {
+    let finished = tokio::time::timeout_at(expiry, work).await.ok();
+    finished.filter(|_| Instant::now() < expiry).unwrap_or(Err(StoreError::Silent))
+}

@@ -1,0 +1,72 @@
+//! The policy in force, with the producers that discovery has found. Only this part writes it.
+
+mod active;
+mod discovery;
+mod enrolling;
+mod folder;
+mod listing;
+mod queues;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use arc_swap::ArcSwap;
+
+pub use active::{Active, Session};
+pub use enrolling::Enroller;
+pub use folder::{LoadedPolicy, PolicyFolder};
+pub use listing::SHORTEST_LISTING_PAUSE;
+pub use queues::Queues;
+
+use super::refusal::Refusal;
+use crate::auth::Proof;
+
+pub struct Config {
+    active: ArcSwap<Active>,
+    http: reqwest::Client,
+}
+
+impl Config {
+    /// With no producers, consumers or issuers, until a policy is put in force.
+    pub(super) fn new(http: reqwest::Client) -> Arc<Self> {
+        Arc::new(Self { active: ArcSwap::from_pointee(Active::empty(&http)), http })
+    }
+
+    pub(super) fn active(&self) -> Arc<Active> {
+        self.active.load_full()
+    }
+
+    pub(super) fn is_in_force(&self, active: &Active) -> bool {
+        self.active.load().generation == active.generation
+    }
+
+    pub async fn authenticate(&self, token: &str) -> Result<Session, Refusal> {
+        let active = self.active();
+        Ok(Session { caller: active.verifier.verify(token).await?, active, proof: None })
+    }
+
+    /// For a caller who proved who they are earlier.
+    pub(super) async fn resume(&self, proof: Arc<Proof>) -> Result<Session, Refusal> {
+        let active = self.active();
+        let caller = active.verifier.resume(&proof).await?.into();
+        Ok(Session { caller, active, proof: Some(proof) })
+    }
+
+    /// The same caller under a newer policy, if one was loaded while a request waited.
+    pub(super) async fn renewed(&self, session: &Session) -> Result<Option<Session>, Refusal> {
+        if self.is_in_force(&session.active) {
+            return Ok(None);
+        }
+        match &session.proof {
+            None => self.authenticate(&session.caller.token).await.map(Some),
+            Some(proof) => Box::pin(self.resume(proof.clone())).await.map(Some),
+        }
+    }
+
+    pub(super) async fn keep_keys_fresh(self: Arc<Self>) {
+        loop {
+            self.active().verifier.refresh_keys().await;
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
+    }
+}

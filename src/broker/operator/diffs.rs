@@ -1,0 +1,127 @@
+//! Two releases side by side, or a release beside the state that is held.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use utoipa::ToSchema;
+
+use super::Operator;
+use crate::broker::producers::Enrolled;
+use crate::broker::reads::Query;
+use crate::broker::refusal::{Doubt, Refusal};
+use crate::guard::{Outputs, Reason, Shareable};
+use crate::policy::Grant;
+use crate::release::Head;
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Diff {
+    pub producer: String,
+    /// Null before the first release.
+    pub from: Option<u64>,
+    /// Null for the state that is held.
+    pub to: Option<u64>,
+    pub hold: Option<String>,
+    pub outputs: BTreeMap<String, OutputDiff>,
+    /// What the later side withholds.
+    pub withheld: BTreeMap<String, Reason>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct OutputDiff {
+    /// Null if the output was added.
+    pub before: Option<TypedValue>,
+    /// Null if the output was removed.
+    pub after: Option<TypedValue>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct TypedValue {
+    #[schema(value_type = serde_json::Value)]
+    pub value: Box<RawValue>,
+    #[schema(value_type = serde_json::Value)]
+    pub r#type: Box<RawValue>,
+}
+
+impl Operator<'_> {
+    /// By default, what a hold keeps back; without one, what the last release changed.
+    pub async fn diff(
+        &self,
+        producer: &str,
+        from: Option<u64>,
+        to: Option<u64>,
+    ) -> Result<Diff, Refusal> {
+        let enrolled = self.enrolled(producer)?;
+        let head = self
+            .parts
+            .reads
+            .confirmed(enrolled, Query { allow_stale: true, ..Query::fresh() })
+            .await?
+            .head;
+        self.diff_at(enrolled, &head, from, to).await
+    }
+
+    pub(super) async fn diff_at(
+        &self,
+        enrolled: &Enrolled,
+        head: &Head,
+        from: Option<u64>,
+        to: Option<u64>,
+    ) -> Result<Diff, Refusal> {
+        let producer = enrolled.policy.name.as_str();
+        let hold = head.record.hold.as_ref().filter(|_| to.is_none());
+        let (from, to, later) = match hold {
+            Some(_) => {
+                let held = enrolled
+                    .tracked
+                    .held_outputs()
+                    .ok_or(Refusal::Unconfirmed(Doubt::unsettled()))?;
+                (from.or(head.number()), None, held)
+            }
+            None => {
+                let to = to.or(head.number()).ok_or(Refusal::NoSuchRelease)?;
+                (from.or(to.checked_sub(1)), Some(to), self.outputs(producer, to).await?)
+            }
+        };
+        let from = from.filter(|from| *from > 0);
+        let earlier = match from {
+            Some(from) => self.outputs(producer, from).await?,
+            None => Outputs::default(),
+        };
+        let view = |outputs| Grant::everything().view(&enrolled.policy, outputs);
+        let (before, after) = (view(&earlier), view(&later));
+        let typed = |output: &&Shareable| TypedValue {
+            value: output.value().to_owned(),
+            r#type: output.ty().to_owned(),
+        };
+        let side_by_side = |name: &str| {
+            let diff = OutputDiff {
+                before: before.shared.get(name).map(typed),
+                after: after.shared.get(name).map(typed),
+            };
+            (name.to_owned(), diff)
+        };
+        Ok(Diff {
+            producer: producer.to_owned(),
+            from,
+            to,
+            hold: hold.map(|hold| hold.id.clone()),
+            outputs: after.changes_since(&before).names().map(side_by_side).collect(),
+            withheld: after
+                .withheld
+                .iter()
+                .map(|(name, reason)| ((*name).to_owned(), *reason))
+                .collect(),
+        })
+    }
+
+    async fn outputs(&self, producer: &str, release: u64) -> Result<Outputs, Refusal> {
+        Ok(self
+            .parts
+            .heads
+            .release(producer, release)
+            .await?
+            .ok_or(Refusal::NoSuchRelease)?
+            .outputs)
+    }
+}

@@ -1,0 +1,249 @@
+//! What operators may look up: outputs, histories, grants, and how far a release has come.
+
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::diffs::Diff;
+use super::{Operations, Operator};
+use crate::broker::producers::Enrolled;
+use crate::broker::reads::Query;
+use crate::broker::refusal::Refusal;
+use crate::guard::{Reason, Shareable};
+use crate::pattern::{Pattern, Patterns};
+use crate::policy::{Consumer, Grant, Policy, View};
+use crate::release::{Changes, Head, LastRead, Release};
+use crate::store::{Arrival, DeliveryFilter, Provenance};
+use crate::trigger::{DeliveryRecord, DeliveryState};
+
+const UNUSED_AFTER: SignedDuration = SignedDuration::from_hours(30 * 24);
+/// How far back a trigger's deliveries are searched for a release.
+const MAX_DELIVERIES: u32 = 1000;
+
+/// A producer's last release.
+pub struct LastRelease {
+    enrolled: Arc<Enrolled>,
+    head: Arc<Head>,
+}
+
+impl LastRelease {
+    pub fn release(&self) -> Option<u64> {
+        self.head.number()
+    }
+
+    pub fn view(&self) -> View<'_> {
+        let view = |outputs| Grant::everything().view(&self.enrolled.policy, outputs);
+        self.head.outputs().map(view).unwrap_or_default()
+    }
+}
+
+pub struct Hit<'a> {
+    pub producer: &'a str,
+    pub output: String,
+    pub value: Result<Shareable, Reason>,
+}
+
+/// One line of a consumer's `reads`.
+pub struct GrantUse<'a> {
+    pub pattern: &'a Pattern,
+    pub outputs: &'a Patterns,
+    pub producers: Vec<&'a str>,
+    pub last_read: Option<Timestamp>,
+    /// Whether no token has read it for 30 days. Never for a consumer with a mirror, whose readers
+    /// are not known, or for one that only has triggers.
+    pub is_unused: bool,
+}
+
+pub struct Timeline<'a> {
+    pub published_at: Timestamp,
+    pub provenance: Provenance,
+    pub journeys: Vec<Journey<'a>>,
+}
+
+/// How a release reached one consumer. A later release counts, since it carries the change too.
+pub struct Journey<'a> {
+    pub consumer: &'a Consumer,
+    /// Under today's grants.
+    pub changes: Changes,
+    /// In the order of the consumer's mirrors.
+    pub mirrors: Vec<Option<Arrival>>,
+    /// In the order of its triggers: the first delivery that got through, or else the latest, with
+    /// the time of its last attempt.
+    pub deliveries: Vec<Option<(DeliveryRecord, Option<Timestamp>)>>,
+    pub read: Option<Arrival>,
+}
+
+impl Operator<'_> {
+    pub fn policy(&self) -> &Policy {
+        &self.session.active.policy
+    }
+
+    pub fn producer_names(&self) -> impl Iterator<Item = &str> {
+        self.session.active.producers.keys().map(String::as_str)
+    }
+
+    /// The consumers that are granted anything of the producer.
+    pub fn grantees(&self, producer: &str) -> Vec<(&Consumer, Grant<'_>)> {
+        let consumers = self.session.active.readership.consumers(producer).into_iter();
+        consumers.filter_map(|one| Some((one, Grant::of([one], producer)?))).collect()
+    }
+
+    /// Checks the source, and makes do with the last release if that fails.
+    pub async fn last_release(&self, producer: &str) -> Result<LastRelease, Refusal> {
+        let enrolled = self.enrolled(producer)?.clone();
+        let query = Query { allow_stale: true, ..Query::fresh() };
+        Ok(LastRelease { head: self.parts.reads.confirmed(&enrolled, query).await?.head, enrolled })
+    }
+
+    /// As [`Self::diff`], without another check of the source.
+    pub async fn diff_of(&self, last: &LastRelease, to: Option<u64>) -> Result<Diff, Refusal> {
+        self.diff_at(&last.enrolled, &last.head, None, to).await
+    }
+
+    /// The shared outputs of the last release that a consumer is granted, each with whether it is
+    /// a string. No source is checked.
+    pub fn granted_outputs(&self, consumer: &Consumer, producer: &str) -> Vec<(String, bool)> {
+        let granted = self.enrolled(producer).ok().zip(Grant::of([consumer], producer));
+        let Some((enrolled, grant)) = granted else { return Vec::new() };
+        let head = enrolled.tracked.head();
+        let view = head.outputs().map(|outputs| grant.view(&enrolled.policy, outputs));
+        let shared = view.unwrap_or_default().shared.into_iter();
+        shared
+            .map(|(name, output)| (name.to_owned(), output.value().get().starts_with('"')))
+            .collect()
+    }
+
+    /// The outputs of last releases that have the text in their name or shareable value, in any case.
+    pub async fn find(&self, text: &str) -> Result<Vec<Hit<'_>>, Refusal> {
+        // Another replica may have just withdrawn a value.
+        self.parts.enroller.catch_up().await?;
+        let plain = text.to_lowercase();
+        let quoted = serde_json::Value::from(plain.as_str()).to_string();
+        let escaped = quoted.get(1..quoted.len() - 1).unwrap_or(&plain);
+        let mut hits = Vec::new();
+        for (producer, enrolled) in &self.session.active.producers {
+            let last = LastRelease { enrolled: enrolled.clone(), head: enrolled.tracked.head() };
+            let View { shared, withheld } = last.view();
+            let shared = shared.into_iter().map(|(name, output)| (name, Ok(output)));
+            let withheld = withheld.into_iter().map(|(name, why)| (name, Err(why)));
+            for (name, value) in shared.chain(withheld) {
+                let holds = |output: &Shareable| {
+                    let json = output.value().get().to_lowercase();
+                    json.contains(&plain) || json.contains(escaped)
+                };
+                if name.to_lowercase().contains(&plain) || value.is_ok_and(holds) {
+                    hits.push(Hit { producer, output: name.to_owned(), value: value.cloned() });
+                }
+            }
+        }
+        Ok(hits)
+    }
+
+    /// Up to `limit` releases from `newest` back in time, with the names that each changed.
+    pub async fn releases(
+        &self,
+        producer: &str,
+        newest: u64,
+        limit: usize,
+    ) -> Result<Vec<(u64, Timestamp, Changes)>, Refusal> {
+        let (enrolled, heads) = (self.enrolled(producer)?, &self.parts.heads);
+        let (mut history, mut next) = (Vec::new(), heads.release(producer, newest).await?);
+        while let Some(release) = next.take().filter(|_| history.len() < limit) {
+            next = heads.release(producer, release.number - 1).await?;
+            let changes = changes(enrolled, &Grant::everything(), next.as_ref(), &release);
+            history.push((release.number, release.published_at, changes));
+        }
+        Ok(history)
+    }
+
+    pub async fn timeline<'c>(
+        &self,
+        producer: &str,
+        number: u64,
+        grantees: &[(&'c Consumer, Grant<'c>)],
+    ) -> Result<Timeline<'c>, Refusal> {
+        let (enrolled, Operations { heads, store, .. }) = (self.enrolled(producer)?, self.parts);
+        let release = heads.release(producer, number).await?.ok_or(Refusal::NoSuchRelease)?;
+        let earlier = heads.release(producer, number - 1).await?;
+        let mut journeys = Vec::new();
+        for (consumer, grant) in grantees {
+            let mut mirrors = Vec::new();
+            for mirror in &consumer.mirrors {
+                let location = mirror.location();
+                mirrors
+                    .push(store.arrival(producer, number, &consumer.name, Some(&location)).await?);
+            }
+            let mut deliveries = Vec::new();
+            for trigger in &consumer.triggers {
+                deliveries.push(self.delivery_of(producer, number, consumer, &trigger.name).await?);
+            }
+            journeys.push(Journey {
+                consumer,
+                changes: changes(enrolled, grant, earlier.as_ref(), &release),
+                mirrors,
+                deliveries,
+                read: store.arrival(producer, number, &consumer.name, None).await?,
+            });
+        }
+        let provenance = store.provenance(producer, number).await?;
+        Ok(Timeline { published_at: release.published_at, provenance, journeys })
+    }
+
+    async fn delivery_of(
+        &self,
+        producer: &str,
+        number: u64,
+        consumer: &Consumer,
+        trigger: &str,
+    ) -> Result<Option<(DeliveryRecord, Option<Timestamp>)>, Refusal> {
+        let filter = DeliveryFilter {
+            consumer: Some(consumer.name.clone()),
+            trigger: Some(trigger.to_owned()),
+            producer: Some(producer.to_owned()),
+            limit: MAX_DELIVERIES,
+            ..DeliveryFilter::default()
+        };
+        let mut records = self.deliveries(&filter).await?;
+        records.retain(|record| {
+            let news = record.message.announcement();
+            news.is_some_and(|news| news.previous_release < Some(number) && number <= news.release)
+        });
+        let delivered = records.iter().rposition(|record| record.state == DeliveryState::Delivered);
+        let Some(record) = records.into_iter().nth(delivered.unwrap_or(0)) else { return Ok(None) };
+        let last_attempt = self.parts.store.attempts(&record.message.id).await?.pop();
+        Ok(Some((record, last_attempt.map(|attempt| attempt.at))))
+    }
+
+    /// `reads` are the consumer's last ones, by producer.
+    pub fn grant_uses<'c>(
+        &'c self,
+        consumer: &'c Consumer,
+        reads: &[(&str, &LastRead)],
+    ) -> Vec<GrantUse<'c>> {
+        let now = crate::time::exact_now();
+        let reads_by_token = consumer.mirrors.is_empty() && !consumer.identities.is_empty();
+        let grants = consumer.reads.iter().map(|(pattern, outputs)| {
+            let matching = reads.iter().filter(|(producer, _)| pattern.matches(producer));
+            let last_read = matching.map(|(_, read)| read.at).max();
+            GrantUse {
+                pattern,
+                outputs,
+                producers: self.producer_names().filter(|name| pattern.matches(name)).collect(),
+                last_read,
+                is_unused: reads_by_token
+                    && last_read.is_none_or(|at| now.duration_since(at) >= UNUSED_AFTER),
+            }
+        });
+        grants.collect()
+    }
+}
+
+fn changes(
+    enrolled: &Enrolled,
+    grant: &Grant,
+    earlier: Option<&Release>,
+    later: &Release,
+) -> Changes {
+    let before = earlier.map(|earlier| grant.view(&enrolled.policy, &earlier.outputs));
+    grant.view(&enrolled.policy, &later.outputs).changes_since(&before.unwrap_or_default())
+}

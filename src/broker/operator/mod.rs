@@ -1,0 +1,95 @@
+//! What operators may see and do. Each operation hangs on a proof that the caller is one.
+
+mod actions;
+pub mod deliveries;
+pub mod diffs;
+mod gauges;
+pub mod lookups;
+pub mod purges;
+mod sessions;
+pub mod status;
+
+use std::sync::Arc;
+
+pub use sessions::{Applicant, ConsoleSessions};
+
+use super::cluster::Cluster;
+use super::config::{Config, Enroller, PolicyFolder, Queues, Session};
+use super::events::EventLog;
+use super::metrics::Metrics;
+use super::mirrors::Mirrors;
+use super::producers::{Checks, Enrolled, Heads};
+use super::reads::{Explained, Reads, Subject};
+use super::refusal::Refusal;
+use super::triggers::Triggers;
+use super::wakeups::Wakeups;
+use crate::analysis::graph::Graph;
+use crate::release::Event;
+use crate::store::{EventFilter, Store, StoreError};
+
+/// Operators look at every part. This has no state of its own.
+pub struct Operations {
+    pub(super) config: Arc<Config>,
+    pub(super) policy_folder: Arc<PolicyFolder>,
+    pub(super) enroller: Arc<Enroller>,
+    pub(super) queues: Arc<Queues>,
+    pub(super) heads: Arc<Heads>,
+    pub(super) checks: Arc<Checks>,
+    pub(super) reads: Arc<Reads>,
+    pub(super) mirrors: Arc<Mirrors>,
+    pub(super) triggers: Arc<Triggers>,
+    pub(super) cluster: Arc<Cluster>,
+    pub(super) store: Arc<Store>,
+    pub(super) events: Arc<EventLog>,
+    pub(super) wakeups: Arc<Wakeups>,
+    pub(super) metrics: Arc<Metrics>,
+}
+
+impl Operations {
+    pub fn operator<'a>(&'a self, session: &'a Session) -> Result<Operator<'a>, Refusal> {
+        session.is_operator().then_some(Operator { parts: self, session }).ok_or(Refusal::Forbidden)
+    }
+
+    /// Why the policy folder, as it is now, is not the active policy.
+    fn policy_errors(&self) -> Vec<String> {
+        let mut errors = self.policy_folder.errors();
+        errors.extend(self.cluster.is_superseded().then(|| StoreError::Superseded.to_string()));
+        errors
+    }
+}
+
+pub struct Operator<'a> {
+    parts: &'a Operations,
+    session: &'a Session,
+}
+
+impl Operator<'_> {
+    fn enrolled(&self, producer: &str) -> Result<&Arc<Enrolled>, Refusal> {
+        self.session.active.producers.get(producer).ok_or(Refusal::NoSuchProducer)
+    }
+
+    fn name(&self) -> String {
+        let caller = &self.session.caller;
+        format!("{} ({})", caller.operators.join(", "), caller.subject().unwrap_or(caller.issuer()))
+    }
+
+    /// Of the producers and consumers in force.
+    pub fn graph(&self) -> Graph<'_> {
+        let active = &self.session.active;
+        Graph::new(&active.policy, active.producers.keys().map(String::as_str))
+    }
+
+    pub async fn explain(
+        &self,
+        subject: Subject,
+        producer: &str,
+        output: Option<&str>,
+    ) -> Explained {
+        self.parts.reads.explain_other(self.session, subject, producer, output).await
+    }
+
+    /// Newest first, each with its position in the log.
+    pub async fn events(&self, filter: &EventFilter) -> Result<Vec<(i64, Event)>, Refusal> {
+        Ok(self.parts.store.events(filter).await?)
+    }
+}

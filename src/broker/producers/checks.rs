@@ -1,0 +1,136 @@
+//! Runs each producer's checks one at a time, for everyone who is waiting for one.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::check::Checker;
+use super::tracked::Check;
+use super::{Enrolled, Heads, Tracked};
+use crate::broker::base::Base;
+use crate::broker::metrics::Metrics;
+use crate::broker::refusal::Doubt;
+use crate::broker::tasks::Tasks;
+use crate::fetch::Fetcher;
+use crate::release::Lock;
+use crate::release::gate::Approval;
+use crate::traces::Span;
+
+/// A failure answers for a short time only, however old a check the reader would accept.
+const FAILURE_LIFETIME: Duration = Duration::from_secs(1);
+
+pub struct Checks {
+    heads: Arc<Heads>,
+    fetcher: Arc<Fetcher>,
+    metrics: Arc<Metrics>,
+    tasks: Tasks,
+}
+
+impl Checks {
+    pub fn new(base: &Base, heads: Arc<Heads>, fetcher: Arc<Fetcher>) -> Arc<Self> {
+        Arc::new(Self { heads, fetcher, metrics: base.metrics.clone(), tasks: base.tasks.clone() })
+    }
+
+    /// A check that began no more than `max_age` before `arrival`. Dropping this future leaves the
+    /// check running.
+    pub async fn confirm(
+        self: &Arc<Self>,
+        tracked: &Arc<Tracked>,
+        arrival: Instant,
+        max_age: Duration,
+    ) -> Option<Arc<Check>> {
+        let failed = tracked.last_check().is_some_and(|check| check.outcome.is_err());
+        let max_age = if failed { max_age.min(FAILURE_LIFETIME) } else { max_age };
+        let not_before = {
+            let mut schedule = tracked.schedule.lock();
+            let oldest = schedule.enrolled_since;
+            let not_before = arrival.checked_sub(max_age).unwrap_or(oldest).max(oldest);
+            if let Some(check) = tracked.last_check().filter(|check| check.began >= not_before) {
+                return Some(check);
+            }
+            schedule.wanted = schedule.wanted.max(not_before);
+            if !std::mem::replace(&mut schedule.is_running, true) {
+                let checks = self.clone().run_while_wanted(tracked.clone(), Span::start("check"));
+                drop(self.tasks.spawn("check", checks));
+            }
+            not_before
+        };
+        let mut checks = tracked.last_check.subscribe();
+        let fresh = checks
+            .wait_for(|check| check.as_ref().is_some_and(|check| check.began >= not_before))
+            .await;
+        fresh.ok()?.clone()
+    }
+
+    /// A check that releases the held state, if it is still the one that the approval names. It
+    /// has a task of its own, so that a client that hangs up does not cut it short.
+    pub async fn approve(
+        self: &Arc<Self>,
+        producer: Arc<Enrolled>,
+        approval: Approval,
+    ) -> Result<(), Doubt> {
+        let checks = self.clone();
+        let check = async move { checks.check(&producer, Some(&approval)).await.map(drop) };
+        self.tasks.spawn("check", check).await.unwrap_or(Err(Doubt::timeout()))
+    }
+
+    /// The first check belongs to the trace of whoever asked for it, and later ones to none.
+    async fn run_while_wanted(self: Arc<Self>, tracked: Arc<Tracked>, mut span: Span) {
+        loop {
+            let (began, enrolled) = {
+                let schedule = tracked.schedule.lock();
+                (Instant::now(), schedule.enrolled.clone())
+            };
+            let outcome = match &enrolled {
+                Some(producer) => {
+                    span.note("outcrop.producer", &tracked.name);
+                    let outcome = span.over(self.check(producer, None)).await;
+                    self.report(&tracked, &outcome, began);
+                    outcome
+                }
+                None => Err(Doubt {
+                    code: "source_unavailable",
+                    detail: "the producer has left the policy".into(),
+                }),
+            };
+            if let Err(doubt) = &outcome {
+                span.fail(doubt.code);
+            }
+            let mut schedule = tracked.schedule.lock();
+            let check = Check { began, finished_at: crate::time::now(), outcome };
+            tracked.last_check.send_replace(Some(check.into()));
+            if schedule.wanted <= began {
+                schedule.is_running = false;
+                return;
+            }
+            span = Span::start("check");
+        }
+    }
+
+    async fn check(
+        &self,
+        producer: &Enrolled,
+        approval: Option<&Approval>,
+    ) -> Result<Option<Lock>, Doubt> {
+        let checker = Checker { heads: &self.heads, fetcher: &self.fetcher, producer, approval };
+        self.tasks.catch("check", Box::pin(checker.run())).await?
+    }
+
+    fn report(&self, tracked: &Tracked, outcome: &Result<Option<Lock>, Doubt>, began: Instant) {
+        let producer = tracked.name.as_str();
+        self.metrics
+            .checked(outcome.as_ref().map_or_else(|doubt| doubt.code, |_| "ok"), began.elapsed());
+        let last = tracked.last_check();
+        let doubt_before = last.as_ref().and_then(|check| check.outcome.as_ref().err());
+        match (outcome, doubt_before) {
+            (Err(Doubt { code, detail }), before)
+                if before.is_none_or(|before| before.code != *code) =>
+            {
+                tracing::warn!(producer, code, error = detail, "a producer cannot be confirmed");
+            }
+            (Ok(_), Some(_)) => tracing::info!(producer, "a producer is confirmed again"),
+            _ => {}
+        }
+    }
+}

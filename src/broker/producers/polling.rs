@@ -1,0 +1,131 @@
+//! Checks every producer on a timer.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::Semaphore;
+use tokio::time::Instant;
+use tokio_util::sync::DropGuard;
+
+use super::{Checks, Enrolled, Tracked};
+use crate::broker::base::Base;
+use crate::broker::cluster::Cluster;
+use crate::broker::tasks::Tasks;
+use crate::broker::wakeups::Wakeups;
+use crate::release::HoldKind;
+use crate::store::Notice;
+
+const SLOW: Duration = Duration::from_secs(5);
+/// How often a state that an apply holds is checked at least: the end of a DynamoDB lock or a
+/// lease sends no event, and changes no listing.
+const DURING_APPLY: Duration = Duration::from_secs(5);
+
+pub struct Polling {
+    checks: Arc<Checks>,
+    cluster: Arc<Cluster>,
+    wakeups: Arc<Wakeups>,
+    tasks: Tasks,
+    interval: Duration,
+    /// The task of each producer that is in the policy.
+    pollers: Mutex<HashMap<String, DropGuard>>,
+    /// These bound concurrent polls. Failing and slow producers queue apart, so they hold up no
+    /// healthy one.
+    healthy_lane: Semaphore,
+    troubled_lane: Semaphore,
+}
+
+impl Polling {
+    pub fn new(base: &Base, checks: Arc<Checks>, cluster: Arc<Cluster>) -> Arc<Self> {
+        Arc::new(Self {
+            checks,
+            cluster,
+            wakeups: base.wakeups.clone(),
+            tasks: base.tasks.clone(),
+            interval: base.poll_interval,
+            pollers: Mutex::default(),
+            healthy_lane: Semaphore::new(16),
+            troubled_lane: Semaphore::new(8),
+        })
+    }
+
+    /// Starts to poll those that are new, and ends the tasks of those that have left.
+    pub fn poll_only(self: &Arc<Self>, producers: &BTreeMap<String, Arc<Enrolled>>) {
+        let mut pollers = self.pollers.lock();
+        pollers.retain(|name, _| producers.contains_key(name));
+        for (name, producer) in producers {
+            if !pollers.contains_key(name) {
+                let with = (self.clone(), producer.tracked.clone());
+                let poller = self.tasks.supervise_until_dropped("poll", with, Self::poll);
+                pollers.insert(name.clone(), poller);
+            }
+        }
+    }
+
+    async fn poll((polling, tracked): (Arc<Self>, Arc<Tracked>)) {
+        polling.keep_polling(&tracked).await;
+    }
+
+    async fn keep_polling(&self, tracked: &Arc<Tracked>) {
+        let (mut is_troubled, mut max_age) = (false, Duration::ZERO);
+        loop {
+            let lane = if is_troubled { &self.troubled_lane } else { &self.healthy_lane };
+            let permit = lane.acquire().await;
+            let began = Instant::now();
+            let check = self.checks.confirm(tracked, began, max_age).await;
+            drop(permit);
+            is_troubled =
+                began.elapsed() > SLOW || check.is_none_or(|check| check.outcome.is_err());
+            if self.cluster.owns(&tracked.name) {
+                let clear = tracked.is_clear();
+                self.wakeups
+                    .notify_replicas(|| Notice::Polled { producer: tracked.name.clone(), clear });
+            }
+            max_age = tokio::select! {
+                () = tracked.poll_asked.notified() => Duration::ZERO,
+                // A read may have just done this poll's work.
+                () = self.poll_is_due(tracked) => self.interval.min(DURING_APPLY) / 4,
+            };
+        }
+    }
+
+    async fn poll_is_due(&self, tracked: &Tracked) {
+        let mut pause = crate::time::jittered(self.interval);
+        let due = Instant::now() + pause;
+        loop {
+            tokio::time::sleep(pause.min(DURING_APPLY)).await;
+            let is_due = Instant::now() >= due;
+            if is_applying(tracked)
+                || (is_due
+                    && tracked.enrolled().is_some_and(|producer| self.needs_polling(&producer)))
+            {
+                return;
+            }
+            pause =
+                if is_due { self.interval } else { due.saturating_duration_since(Instant::now()) };
+        }
+    }
+
+    /// A replica polls what it owns, and what it has seen trouble with until that is over.
+    fn needs_polling(&self, producer: &Enrolled) -> bool {
+        !producer.tracked.is_clear()
+            || (self.cluster.owns(&producer.policy.name) && !listing_suffices(producer))
+    }
+}
+
+/// A discovered producer needs no check while the listing shows what was accepted.
+fn listing_suffices(Enrolled { policy, tracked, is_listed_at, .. }: &Enrolled) -> bool {
+    let head = tracked.head();
+    let version = head.settled_version(policy.digest());
+    (version.is_some() || (head.has_no_state() && head.record.hold.is_none()))
+        && is_listed_at.as_ref().is_some_and(|is_listed_at| is_listed_at(version))
+}
+
+/// A lock that was seen here counts too: another replica may be the one to see it go.
+fn is_applying(tracked: &Tracked) -> bool {
+    let (head, check) = (tracked.head(), tracked.last_check());
+    let lock = check.as_ref().and_then(|check| check.outcome.as_ref().ok()?.as_ref());
+    head.record.hold.as_ref().is_some_and(|hold| hold.reasons.contains(&HoldKind::Applying))
+        || lock.is_some_and(|lock| !lock.is_abandoned(crate::time::now()))
+}

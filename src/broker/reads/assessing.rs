@@ -1,0 +1,37 @@
+//! Sets a producer's plan beside its release and its consumers.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{Confirmed, Freshness, Reads};
+use crate::analysis::impact::Impact;
+use crate::broker::refusal::Refusal;
+use crate::state::plan::PlannedOutput;
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Assessment {
+    pub producer: String,
+    /// What the plan was compared with. Null before the first release.
+    pub release: Option<u64>,
+    /// `held` if the state may be newer than that release.
+    pub freshness: Freshness,
+    #[serde(flatten)]
+    pub impact: Impact,
+}
+
+impl Reads {
+    /// `confirmed` comes from a refresh, which is for the same callers.
+    pub fn assess(
+        &self,
+        producer: &str,
+        Confirmed { head, freshness, .. }: Confirmed,
+        planned: &BTreeMap<String, PlannedOutput>,
+    ) -> Result<Assessment, Refusal> {
+        let active = self.config.active();
+        let enrolled = active.producers.get(producer).ok_or(Refusal::NoSuchProducer)?;
+        let impact = Impact::of(&active.policy, &enrolled.policy, head.outputs(), planned);
+        Ok(Assessment { producer: producer.to_owned(), release: head.number(), freshness, impact })
+    }
+}

@@ -1,0 +1,156 @@
+//! What consumers and producers' pipelines ask. Authorization comes before any check of a source.
+
+mod answers;
+mod assessing;
+mod confirming;
+mod explaining;
+mod readers;
+mod reading;
+mod refreshing;
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+pub use answers::Rendered;
+pub use assessing::Assessment;
+pub use confirming::{Confirmed, Freshness, Query};
+pub use explaining::{Explained, Subject};
+pub use reading::Reading;
+pub use refreshing::MirrorProgress;
+
+use self::answers::Answers;
+use self::readers::Readers;
+use super::base::Base;
+use super::config::{Config, Session};
+use super::producers::{Checks, Enrolled, Heads};
+use super::refusal::Refusal;
+use super::wakeups::Wakeups;
+use crate::auth::Caller;
+use crate::release::Changes;
+use crate::store::Store;
+
+pub struct Reads {
+    config: Arc<Config>,
+    heads: Arc<Heads>,
+    checks: Arc<Checks>,
+    store: Arc<Store>,
+    wakeups: Arc<Wakeups>,
+    answers: Answers,
+    readers: Readers,
+}
+
+impl Reads {
+    pub(super) fn new(
+        base: &Base,
+        config: Arc<Config>,
+        heads: Arc<Heads>,
+        checks: Arc<Checks>,
+    ) -> Arc<Self> {
+        let (store, wakeups) = (base.store.clone(), base.wakeups.clone());
+        let (answers, readers) = (Answers::default(), Readers::default());
+        Arc::new(Self { config, heads, checks, store, wakeups, answers, readers })
+    }
+
+    /// `output` names the one output that the caller wants, if it wants only one.
+    pub async fn read(
+        &self,
+        session: &Session,
+        producer: &str,
+        output: Option<&str>,
+        query: Query,
+    ) -> Result<Reading, Refusal> {
+        let mut session = self.search_if_unknown(session, producer, output, query).await?;
+        loop {
+            let enrolled = session.active.authorize(&session.caller, producer, output)?;
+            let confirmed = self.confirmed(&enrolled, query).await;
+            match self.config.renewed(&session).await? {
+                Some(renewed) => session = renewed,
+                None => return self.reading(session.caller, enrolled, confirmed?, query).await,
+            }
+        }
+    }
+
+    /// The session, after a search if the caller is granted a producer that is not known yet.
+    async fn search_if_unknown(
+        &self,
+        session: &Session,
+        producer: &str,
+        output: Option<&str>,
+        query: Query,
+    ) -> Result<Session, Refusal> {
+        match session.active.authorize(&session.caller, producer, output) {
+            Err(Refusal::NoSuchProducer) => Box::pin(self.search(session, producer, query)).await,
+            _ => Ok(session.clone()),
+        }
+    }
+
+    async fn reading(
+        &self,
+        caller: Arc<Caller>,
+        enrolled: Arc<Enrolled>,
+        confirmed: Confirmed,
+        query: Query,
+    ) -> Result<Reading, Refusal> {
+        let (producer, Confirmed { head, freshness, doubt }) = (&enrolled.policy.name, confirmed);
+        // A caller that names its release gets that one, whatever is held back after it.
+        if let Some(hold) = head.record.hold.as_ref().filter(|hold| hold.blocks_reads())
+            && !query.allow_stale
+            && query.release.is_none()
+        {
+            return Err(Refusal::Held(hold.reasons.clone()));
+        }
+        let release = match query.release {
+            Some(number) => self
+                .heads
+                .release(producer, number)
+                .await?
+                .map(Arc::new)
+                .ok_or(Refusal::NoSuchRelease)?,
+            None => match (head.release.clone().filter(|_| !head.has_no_state()), doubt) {
+                (Some(release), _) => release,
+                (None, Some(doubt)) => return Err(Refusal::Unconfirmed(doubt)),
+                (None, None) if head.has_no_state() => return Err(Refusal::NoState),
+                (None, None) => return Err(Refusal::NoSuchRelease),
+            },
+        };
+        let (number, published_at) = (release.number, release.published_at);
+        Ok(Reading { freshness, number, published_at, release, head, enrolled, caller })
+    }
+
+    /// Up to `limit` releases, from the reading's own back in time, with what each changed for the caller.
+    pub async fn history(
+        &self,
+        reading: &Reading,
+        before: Option<u64>,
+        limit: usize,
+    ) -> Result<Vec<(u64, Timestamp, Changes)>, Refusal> {
+        let newest =
+            before.map_or(reading.number, |before| reading.number.min(before.saturating_sub(1)));
+        let mut history = Vec::new();
+        let mut next = self.heads.release(reading.producer(), newest).await?;
+        while let Some(release) = next.take().filter(|_| history.len() < limit) {
+            next = self.heads.release(reading.producer(), release.number - 1).await?;
+            let earlier = next.as_ref().map(|earlier| reading.view_of(earlier)).unwrap_or_default();
+            history.push((
+                release.number,
+                release.published_at,
+                reading.view_of(&release).changes_since(&earlier),
+            ));
+        }
+        Ok(history)
+    }
+
+    /// The producers that the caller may read, as last seen. No source is checked.
+    pub fn readable(&self, session: &Session) -> Result<Vec<Arc<Enrolled>>, Refusal> {
+        if session.caller.consumers.is_empty() {
+            return Err(Refusal::Forbidden);
+        }
+        let granted = session
+            .active
+            .producers
+            .iter()
+            .filter(|(name, _)| session.caller.grant(name).is_some());
+        Ok(granted.map(|(_, enrolled)| enrolled.clone()).collect())
+    }
+}

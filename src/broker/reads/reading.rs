@@ -1,0 +1,75 @@
+//! The result of a consumer's read.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::Freshness;
+use crate::auth::Caller;
+use crate::broker::producers::Enrolled;
+use crate::broker::refusal::Refusal;
+use crate::guard::{Reason, Shareable};
+use crate::policy::View;
+use crate::release::{Head, Release};
+
+/// A release that a caller may see part of.
+pub struct Reading {
+    pub freshness: Freshness,
+    pub number: u64,
+    pub published_at: Timestamp,
+    pub(super) release: Arc<Release>,
+    pub(super) head: Arc<Head>,
+    pub(super) enrolled: Arc<Enrolled>,
+    pub(super) caller: Arc<Caller>,
+}
+
+impl Reading {
+    pub fn producer(&self) -> &str {
+        &self.enrolled.policy.name
+    }
+
+    pub fn view(&self) -> View<'_> {
+        self.view_of(&self.release)
+    }
+
+    pub(super) fn view_of<'a>(&self, release: &'a Release) -> View<'a> {
+        let grant = self.caller.grant(self.producer());
+        grant.map(|grant| grant.view(&self.enrolled.policy, &release.outputs)).unwrap_or_default()
+    }
+
+    /// Today's messages, for the deprecated outputs of the view.
+    pub fn deprecated(&self) -> BTreeMap<&str, &str> {
+        self.enrolled.policy.deprecated_among(self.view().names(), &self.head.record.findings)
+    }
+
+    pub fn output(&self, name: &str) -> Result<&Shareable, Refusal> {
+        let view = self.view();
+        match (view.shared.get(name), view.withheld.get(name)) {
+            (Some(output), _) => Ok(output),
+            (None, Some(reason)) => Err(Refusal::Withheld(*reason)),
+            (None, None) => Err(Refusal::NoSuchOutput),
+        }
+    }
+
+    /// The view for routes that cannot show what is withheld, where a gap could become deletions.
+    pub fn complete_view(&self) -> Result<View<'_>, Refusal> {
+        let (view, grant) =
+            (self.view(), self.caller.grant(self.producer()).ok_or(Refusal::Forbidden)?);
+        let is_missed = |name: &str, reason: Reason| {
+            let unacknowledged = self
+                .head
+                .record
+                .withdrawn
+                .get(name)
+                .is_some_and(|withdrawal| !withdrawal.acknowledged);
+            grant.names_literally(name) || (reason == Reason::SuspectedSecret && unacknowledged)
+        };
+        let missed = view.withheld.iter().filter(|(name, reason)| is_missed(name, **reason));
+        match missed.map(|(name, _)| (*name).to_owned()).collect::<Vec<_>>() {
+            missed if !missed.is_empty() => Err(Refusal::IncompleteView(missed)),
+            _ if view.shared.is_empty() => Err(Refusal::EmptyView),
+            _ => Ok(view),
+        }
+    }
+}

@@ -1,0 +1,179 @@
+//! The outside systems: a bucket of states with their locks, a mirrored store, and a receiver.
+
+use std::collections::BTreeMap;
+use std::io::Cursor;
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+
+use crate::broker::outside::Outside;
+use crate::connect::aws::Aws;
+use crate::mirror::MirrorError;
+use crate::mirror::memory::MemoryMirrors;
+use crate::policy::{Scope, Source, Trigger};
+use crate::release::Lock;
+use crate::source::{Backends, Fetched, Listing, Object, SourceError};
+use crate::trigger::{Advice, Endpoints, Failure, Message, Sent};
+
+#[derive(Clone, Copy, Default, PartialEq, Debug)]
+pub enum Health {
+    #[default]
+    Fine,
+    Failing,
+    Panicking,
+}
+
+#[derive(Default)]
+pub struct Conditions {
+    pub source: Health,
+    pub mirror: Health,
+    /// What the receiver refuses with, if it does.
+    pub refusal: Option<Advice>,
+    /// A call takes a random time up to this on its way there, and again on its way back.
+    pub latency: Duration,
+}
+
+#[derive(Default)]
+struct Stack {
+    /// Oldest first, each with when it was written.
+    versions: Vec<(Vec<u8>, Timestamp)>,
+    lock: Option<Lock>,
+}
+
+#[derive(Default)]
+pub struct World {
+    pub conditions: Mutex<Conditions>,
+    /// By key.
+    stacks: Mutex<BTreeMap<String, Stack>>,
+    pub mirror: Arc<Mutex<BTreeMap<String, String>>>,
+    /// Every value that was sent to the mirror, with when.
+    pub mirror_writes: Mutex<Vec<(String, Timestamp)>>,
+    /// Also those that were refused.
+    pub messages: Mutex<Vec<Message>>,
+}
+
+/// A state whose outputs are strings. A name that starts with `!` is flagged as sensitive.
+pub fn state(serial: u64, outputs: &[(&str, &str)]) -> Value {
+    let output = |(name, value): &(&str, &str)| {
+        let output = json!({"value": value, "type": "string", "sensitive": name.starts_with('!')});
+        (name.trim_start_matches('!').to_owned(), output)
+    };
+    let outputs: serde_json::Map<_, _> = outputs.iter().map(output).collect();
+    json!({"version": 4, "lineage": "one", "serial": serial, "outputs": outputs, "resources": []})
+}
+
+impl World {
+    pub fn outside(self: &Arc<Self>) -> Outside {
+        // No test calls it, and making one takes longer than a run.
+        static HTTP: LazyLock<reqwest::Client> =
+            LazyLock::new(|| crate::connect::http::client().unwrap());
+        let world = self.clone();
+        let mirrors = MemoryMirrors {
+            entries: self.mirror.clone(),
+            interceptor: Arc::new(move |value| {
+                let (world, now) = (world.clone(), crate::time::exact_now());
+                world.mirror_writes.lock().extend(value.map(|value| (value.to_owned(), now)));
+                Box::pin(async move {
+                    world.travel().await;
+                    obey(world.conditions.lock().mirror).map_err(MirrorError::Failed)
+                })
+            }),
+        };
+        Outside {
+            sources: self.clone(),
+            mirrors: Arc::new(mirrors),
+            endpoints: self.clone(),
+            aws: Aws::new(),
+            http: HTTP.clone(),
+        }
+    }
+
+    /// Like S3, the bucket keeps times in whole seconds.
+    pub fn write(&self, key: &str, state: &Value) {
+        let version = (state.to_string().into_bytes(), crate::time::now());
+        self.stacks.lock().entry(key.to_owned()).or_default().versions.push(version);
+    }
+
+    pub fn mirrored(&self, name: &str) -> Option<String> {
+        self.mirror.lock().get(name).cloned()
+    }
+
+    async fn travel(&self) {
+        let latency = self.conditions.lock().latency;
+        if !latency.is_zero() {
+            tokio::time::sleep(latency.mul_f64(fastrand::f64().powi(3))).await;
+        }
+    }
+
+    async fn ask<T>(
+        &self,
+        source: &Source,
+        answer: impl FnOnce(&Stack) -> T,
+    ) -> Result<T, SourceError> {
+        let Source::S3(s3) = source else { panic!("the world has only a bucket") };
+        self.travel().await;
+        obey(self.conditions.lock().source).map_err(SourceError::Unavailable)?;
+        let answer = answer(self.stacks.lock().entry(s3.key.clone()).or_default());
+        self.travel().await;
+        Ok(answer)
+    }
+}
+
+fn obey(health: Health) -> Result<(), String> {
+    assert_ne!(health, Health::Panicking, "a panic that the test wants");
+    if health == Health::Failing { Err("it is down".into()) } else { Ok(()) }
+}
+
+impl Stack {
+    fn object(&self, index: usize) -> Object {
+        let (bytes, written_at) = self.versions[index].clone();
+        Object {
+            version: index.to_string(),
+            settled: true,
+            size: Some(bytes.len() as u64),
+            written_at: Some(written_at),
+            body: Box::pin(Cursor::new(bytes)),
+        }
+    }
+}
+
+#[async_trait]
+impl Backends for World {
+    async fn fetch(&self, source: &Source, known: Option<&str>) -> Result<Fetched, SourceError> {
+        let latest = |stack: &Stack| match stack.versions.len().checked_sub(1) {
+            None => Fetched::Missing,
+            Some(last) if known == Some(&last.to_string()) => Fetched::Unchanged,
+            Some(last) => Fetched::Object(stack.object(last)),
+        };
+        self.ask(source, latest).await
+    }
+
+    async fn lock(&self, source: &Source) -> Result<Option<Lock>, SourceError> {
+        self.ask(source, |stack| stack.lock.clone()).await
+    }
+
+    async fn list(&self, _: &Source, _: &Scope<'_>) -> Result<Listing, SourceError> {
+        self.travel().await;
+        obey(self.conditions.lock().source).map_err(SourceError::Unavailable)?;
+        let latest = |(key, stack): (&String, &Stack)| {
+            Some((key.clone(), stack.versions.len().checked_sub(1)?.to_string()))
+        };
+        Ok(self.stacks.lock().iter().filter_map(latest).collect())
+    }
+}
+
+#[async_trait]
+impl Endpoints for World {
+    async fn send(&self, _: &Trigger, message: &Message) -> Sent {
+        self.messages.lock().push(message.clone());
+        self.travel().await;
+        match self.conditions.lock().refusal {
+            Some(advice) => Err(Failure { message: "refused".into(), advice }),
+            None => Ok("200".into()),
+        }
+    }
+}
