@@ -1,0 +1,165 @@
+//! Decides which discovered state each name stands for.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Component, PathBuf};
+use std::sync::Arc;
+
+use crate::policy::model::{Family, Policy, Producer};
+use crate::policy::sources::Source;
+use crate::policy::syntax::{is_name, quoted};
+
+/// Ties a name to the first state that had it, so that whoever can write elsewhere in the bucket
+/// cannot take the name over.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Binding {
+    pub location: String,
+    pub key: String,
+    /// Whether the state was absent from an earlier listing, so that its first release counts as a
+    /// change.
+    pub appeared: bool,
+}
+
+/// Whether the state that a name is bound to still holds that name.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Occupancy {
+    /// The state exists, or its absence has not been accepted.
+    Occupied,
+    /// The state is accepted as gone, so another may take the name.
+    Vacant,
+    /// The state has been gone for long enough to forget the binding.
+    Spent,
+}
+
+/// The keys that a family's last complete listing had.
+pub struct FamilyListing<'a> {
+    pub family: &'a Family,
+    pub keys: BTreeSet<&'a str>,
+    pub was_listed_before: bool,
+}
+
+#[derive(Debug, Default)]
+pub struct Roster {
+    pub members: BTreeMap<String, Arc<Producer>>,
+    pub bindings: BTreeMap<String, Binding>,
+    /// Names that several states want, and none has.
+    pub contested: BTreeSet<String>,
+    pub problems: Vec<String>,
+}
+
+/// A state that would have a name, if no other state or entry has a better right to it.
+struct Candidate {
+    producer: Producer,
+    binding: Binding,
+    is_bound: bool,
+    is_listed: bool,
+}
+
+impl Roster {
+    /// A bound state stays whether or not it is listed: only its own check can find it missing.
+    pub fn draw(
+        policy: &Policy,
+        listings: &[FamilyListing],
+        bindings: &BTreeMap<String, Binding>,
+        occupancy: impl Fn(&str) -> Occupancy,
+    ) -> Self {
+        let explicit: BTreeSet<_> = policy
+            .producers
+            .values()
+            .map(|producer| normalized_location(&producer.source))
+            .collect();
+        let mut candidates = BTreeMap::<String, Vec<Candidate>>::new();
+        for FamilyListing { family, keys, was_listed_before } in listings {
+            let known: BTreeSet<_> = bindings
+                .values()
+                .map(|binding| binding.key.as_str())
+                .chain(keys.iter().copied())
+                .collect();
+            for (key, producer) in
+                known.into_iter().filter_map(|key| Some((key, family.member(key)?)))
+            {
+                let location = producer.source.location();
+                let bound = bindings
+                    .get(&producer.name)
+                    .filter(|binding| binding.location == location)
+                    .cloned();
+                let (is_bound, is_listed) = (bound.is_some(), keys.contains(key));
+                // Under a second name, a state would escape its explicit entry's `withhold`.
+                if (is_bound || is_listed)
+                    && !explicit.contains(&normalized_location(&producer.source))
+                {
+                    let binding = bound.unwrap_or(Binding {
+                        location,
+                        key: key.to_owned(),
+                        appeared: *was_listed_before,
+                    });
+                    candidates.entry(producer.name.clone()).or_default().push(Candidate {
+                        producer,
+                        binding,
+                        is_bound,
+                        is_listed,
+                    });
+                }
+            }
+        }
+        let mut roster = Self::default();
+        for (name, candidates) in candidates {
+            if !is_name(&name) {
+                roster.report_unshared(&candidates, &format!("{} is no valid name", quoted(&name)));
+            } else if policy.producers.contains_key(&name) {
+                roster.report_unshared(
+                    &candidates,
+                    &format!("an explicit entry has the name `{name}`"),
+                );
+            } else {
+                roster.assign(&name, candidates, occupancy(&name));
+            }
+        }
+        roster
+    }
+
+    fn assign(&mut self, name: &str, mut candidates: Vec<Candidate>, occupancy: Occupancy) {
+        if occupancy == Occupancy::Spent
+            || (occupancy == Occupancy::Vacant
+                && candidates.iter().any(|candidate| candidate.is_listed))
+        {
+            candidates.retain(|candidate| candidate.is_listed);
+        }
+        let has_holder = candidates.iter().any(|candidate| candidate.is_bound);
+        let (mut first, later): (Vec<_>, Vec<_>) =
+            candidates.into_iter().partition(|candidate| candidate.is_bound || !has_holder);
+        if first.len() > 1 {
+            self.report_unshared(
+                &first,
+                &format!("name collision: several states or entries would be `{name}`"),
+            );
+            self.contested.insert(name.to_owned());
+        } else if let Some(Candidate { producer, binding, .. }) = first.pop() {
+            self.report_unshared(
+                &later,
+                &format!("name collision: `{name}` is bound to {}", binding.location),
+            );
+            self.members.insert(name.to_owned(), producer.into());
+            self.bindings.insert(name.to_owned(), binding);
+        }
+    }
+
+    fn report_unshared(&mut self, candidates: &[Candidate], why: &str) {
+        let listed = candidates.iter().filter(|candidate| candidate.is_listed);
+        self.problems.extend(
+            listed.map(|candidate| format!("{} is not shared: {why}", candidate.binding.location)),
+        );
+    }
+}
+
+/// A location that is the same however a path to it is spelt.
+fn normalized_location(source: &Source) -> String {
+    let Source::Local(local) = source else { return source.location() };
+    let mut plain = PathBuf::new();
+    for component in local.path.components() {
+        match component {
+            Component::ParentDir => _ = plain.pop(),
+            other => plain.push(other),
+        }
+    }
+    plain.display().to_string()
+}
