@@ -21,10 +21,11 @@ const SAMPLES: [&str; 8] = [
 ];
 
 #[rustfmt::skip]
-const WORDS: [&str; 28] = [
+const WORDS: [&str; 31] = [
     "{", "}", "[", "]", ",", ":", "\"", "\\", "null", "true", "false", "-0", "1e999", "4", "3", "é",
     "\\ud800", "\\u0000", "\\u0073ensitive", "sensitive", "outputs", "value", "type", "dynamic",
     "\"sensitive\": true,", "\"outputs\": {},", "\"value\": null,", "\u{FEFF}",
+    "Outputs", "\"Value\": null,", "\"\u{17F}ensitive\": true,",
 ];
 
 /// Hands over a few bytes at a time, as a network does.

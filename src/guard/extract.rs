@@ -6,7 +6,7 @@ use super::findings::Evidence;
 use super::formats::{is_object_url, precedes_an_id};
 use super::keys::{Role, is_access_key_id, is_public_part_of_jwk, one_of, role};
 use super::needles::{MAX_NEEDLE_BYTES, Needle};
-use super::places::{Path, Place, unwrap_dynamic};
+use super::places::{Path, Place, is_dynamic};
 use super::search::Search;
 use super::settings::is_setting;
 use super::shapes::{Shape, is_hex, is_random_segment, shape};
@@ -69,13 +69,13 @@ impl<'a> Extractor<'a> {
                         element.text().strip_prefix("--").filter(|option| !option.contains('='));
                 }
             }
-            Kind::Object => match unwrap_dynamic(value) {
-                Some(inner) => {
-                    let marked = self.is_marked(path.map(|path| path.key("value")));
+            Kind::Object if is_dynamic(value) => {
+                let marked = self.is_marked(path.map(|path| path.key("value")));
+                for inner in value.children().filter(|member| member.key() == "value") {
                     self.value(inner, place.marked_if(marked), path);
                 }
-                None => self.members(value, place, path),
-            },
+            }
+            Kind::Object => self.members(value, place, path),
         }
     }
 

@@ -97,7 +97,7 @@ impl Attributes {
     pub fn of(instance: &Instance) -> Self {
         let ty = instance.resource.ty.as_str();
         let text =
-            |key| instance.attributes.get(key).map(Json::text).filter(|text| !text.is_empty());
+            |key| instance.attributes.get_last(key).map(Json::text).filter(|text| !text.is_empty());
         let label = ["name", "secret_name", "key", "secret"].into_iter().find_map(text);
         let named = label.map_or(Role::Neutral, role);
         let if_secret = |role| {
@@ -165,14 +165,13 @@ fn stored_role(instance: &Instance, secret: Option<&str>) -> Role {
     }
 }
 
-/// The value inside `{"value": …, "type": …}`, which is how an attribute of any type is stored.
-pub fn unwrap_dynamic(object: Json<'_>) -> Option<Json<'_>> {
-    if object.kind() != Kind::Object || object.children().take(3).count() != 2 {
-        return None;
-    }
-    let ty = object.get("type")?;
-    let is_type = ty.kind() == Kind::Array || one_of!(ty.text(), "string" "number" "bool");
-    object.get("value").filter(|_| is_type)
+/// Whether it is `{"value": …, "type": …}`, which is how an attribute of any type is stored.
+pub fn is_dynamic(object: Json) -> bool {
+    let is_type =
+        |ty: Json| ty.kind() == Kind::Array || one_of!(ty.text(), "string" "number" "bool");
+    object.children().all(|member| one_of!(member.key(), "value" "type"))
+        && object.get_last("type").is_some_and(is_type)
+        && object.get("value").is_some()
 }
 
 /// A hash of a path from an instance's attributes, so that a walk looks marks up in one step.
@@ -191,10 +190,13 @@ impl Path {
     /// One entry of `sensitive_attributes`.
     pub fn of_steps(steps: Json) -> Self {
         steps.children().filter_map(|step| step.get("value")).fold(Self::default(), |path, step| {
-            let step = step.get("value").unwrap_or(step);
-            match (step.kind(), step.text().parse()) {
-                (Kind::Number, Ok(index)) => path.index(index),
-                _ => path.key(step.text()),
+            let key = step.get("value").unwrap_or(step);
+            // Terraform converts an index to its stated type, so `"1"` and `1.0` can both be 1.
+            let is_number =
+                step.get("type").map_or(key.kind() == Kind::Number, |ty| ty.text() == "number");
+            match key.text().parse::<f64>() {
+                Ok(index) if is_number => path.index(index as usize),
+                _ => path.key(key.text()),
             }
         })
     }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::*;
 
 const PASSWORD: &str = "q7<R&'t \"W/z+9%41\\k?>";
-const TOKEN: &str = "Zk3vQ8mXw1Lp7RtY5bNc";
+pub(super) const TOKEN: &str = "Zk3vQ8mXw1Lp7RtY5bNc";
 
 pub(super) fn resource(ty: &str, attributes: Value, marked: &[&str]) -> Value {
     let path = |name| json!([{"type": "get_attr", "value": name}]);
@@ -16,21 +16,21 @@ pub(super) fn resource(ty: &str, attributes: Value, marked: &[&str]) -> Value {
         "instances": [{"attributes": attributes, "sensitive_attributes": paths}]})
 }
 
-fn generated(password: &str) -> Value {
+pub(super) fn generated(password: &str) -> Value {
     resource("random_password", json!({"result": password}), &[])
 }
 
 /// Its keys are sorted, so instances come before their resource's type.
-fn state(resources: &[Value], output: &str) -> String {
+pub(super) fn state(resources: &[Value], output: &str) -> String {
     let outputs = json!({"out": {"value": output, "type": "string"}});
     json!({"version": 4, "lineage": "a", "outputs": outputs, "resources": resources}).to_string()
 }
 
-fn screened(state: &str, rules: &Rules, earlier: &Findings) -> Screened {
+pub(super) fn screened(state: &str, rules: &Rules, earlier: &Findings) -> Screened {
     screen(state.as_bytes(), u64::MAX, rules, earlier).unwrap()
 }
 
-fn report(state: &str) -> Report {
+pub(super) fn report(state: &str) -> Report {
     screened(state, &Rules::default(), &Findings::default()).findings.report()
 }
 
@@ -41,7 +41,7 @@ fn is_withheld(resource: &Value, output: &str) -> bool {
         .any(|finding| finding.withheld)
 }
 
-fn gzip(bytes: &[u8]) -> Vec<u8> {
+pub(super) fn gzip(bytes: &[u8]) -> Vec<u8> {
     let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
     encoder.write_all(bytes).unwrap();
     encoder.finish().unwrap()
@@ -148,6 +148,29 @@ fn a_private_key_is_found_reindented_but_its_public_half_is_shared() {
     assert!(!is_withheld(&holder, &key.public_key_pem()));
     assert!(!is_withheld(&holder, &certificate));
     assert_eq!(report(&state(&[], &key.serialize_pem())).findings[0].address, "output.out");
+}
+
+#[test]
+fn attributes_and_their_marks_are_read_as_terraform_reads_them() {
+    let step = |name: &str| json!({"type": "get_attr", "value": name});
+    let index =
+        |key: Value, ty: &str| json!({"type": "index", "value": {"value": key, "type": ty}});
+    for (attributes, path) in [
+        (r#"{"a":["","@"]}"#, json!([step("a"), index(json!("1"), "number")])),
+        (r#"{"a":["","@"]}"#, json!([step("a"), index(json!(1.0), "number")])),
+        (r#"{"a":{"1":"@"}}"#, json!([step("a"), index(json!(1), "string")])),
+        (
+            r#"{"a":{"value":{},"value":{"b":"@"},"type":["map","string"]}}"#,
+            json!([step("a"), step("b")]),
+        ),
+        (r#"{"type":"String","type":"SecureString","value":"@"}"#, json!([step("other")])),
+    ] {
+        let mut holder = resource("app", json!("ATTRIBUTES"), &[]);
+        holder["instances"][0]["sensitive_attributes"] = json!([path]);
+        let state =
+            state(&[holder], TOKEN).replace("\"ATTRIBUTES\"", &attributes.replace('@', TOKEN));
+        assert!(report(&state).findings.iter().any(|found| found.withheld), "{attributes} {path}");
+    }
 }
 
 #[test]

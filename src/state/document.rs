@@ -1,6 +1,7 @@
 //! One pass over a document's top level. Keys come in any order, so what the document is gets
 //! decided at its end.
 
+use super::fields::Fields;
 use super::outputs::{self, Format};
 use super::resources::Resources;
 use super::scanner::Scanner;
@@ -11,6 +12,19 @@ const OUTPUTS: Capacity =
     Capacity { text_bytes: 16 << 20, scalar_bytes: usize::MAX, values: 1_000_000 };
 /// An address names no more modules than this.
 const MAX_MODULE_DEPTH: u64 = 16;
+/// The fields of a state, and of the envelope of an encrypted one.
+const FIELDS: [&str; 10] = [
+    "version",
+    "terraform_version",
+    "serial",
+    "lineage",
+    "outputs",
+    "resources",
+    "modules",
+    "encryption_version",
+    "encrypted_data",
+    "meta",
+];
 
 type Result<T> = std::result::Result<T, StateError>;
 
@@ -31,12 +45,21 @@ pub struct Document {
     has_other_key: bool,
     /// A module that is not under the root may be the root itself, damaged.
     stray_module: Option<StateError>,
+    /// It waits for the end, where the file may turn out to be no state at all.
+    ambiguous_key: Option<StateError>,
 }
 
 impl Document {
     pub fn scan(scanner: &mut Scanner, observer: &mut impl Observer) -> Result<Self> {
         let mut document = Self::default();
-        scanner.members(|scanner, key| document.member(scanner, key, observer))?;
+        let mut fields = Fields::new(FIELDS);
+        scanner.members(|scanner, key| match fields.check(key) {
+            Ok(()) => document.member(scanner, key, observer),
+            Err(problem) => {
+                document.ambiguous_key.get_or_insert(scanner.malformed(problem));
+                scanner.skip()
+            }
+        })?;
         if scanner.peek()?.is_some() {
             return Err(scanner.malformed("more text follows the end of the state"));
         }
@@ -60,9 +83,6 @@ impl Document {
                 self.serial = serial.map_err(|_| scanner.malformed("`serial` is not a count"))?;
             }
             b"lineage" => self.lineage = scanner.short_text()?.unwrap_or_default(),
-            b"outputs" if self.outputs.is_some() => {
-                return Err(scanner.malformed("a key is repeated"));
-            }
             b"outputs" => {
                 let tree = self.outputs.insert(read_outputs(scanner)?);
                 observer.outputs(tree.root().into_iter().flat_map(outputs::raw));
@@ -90,7 +110,7 @@ impl Document {
     fn module(&mut self, scanner: &mut Scanner, observer: &mut impl Observer) -> Result<()> {
         let (mut path_length, mut starts_at_root, mut outputs) = (0, false, None);
         let mut address = String::new();
-        scanner.members(|scanner, key| match key {
+        scanner.fields(["path", "outputs", "resources"], |scanner, key| match key {
             b"path" => scanner.elements(|scanner| {
                 let name = scanner.short_text()?.unwrap_or_default();
                 starts_at_root |= path_length == 0 && name == "root";
@@ -112,6 +132,7 @@ impl Document {
                 ),
             );
         }
+        outputs.iter().filter_map(Tree::root).try_for_each(outputs::check_keys)?;
         let entries = outputs.iter().filter_map(Tree::root).flat_map(outputs::raw);
         if path_length == 1 && starts_at_root {
             if self.root_module_outputs.is_some() {
@@ -129,6 +150,10 @@ impl Document {
     }
 
     pub fn into_state(self) -> Result<State> {
+        let is_state = self.encrypted || matches!(self.version, Some(1..=4));
+        if let Some(error) = self.ambiguous_key.filter(|_| is_state) {
+            return Err(error);
+        }
         let (format, tree, misplaced) = match self.version {
             _ if self.encrypted => return Err(StateError::Encrypted),
             None if self.planned => return Err(StateError::Plan),
@@ -158,7 +183,7 @@ impl Document {
         }
         let misplaced =
             misplaced.as_ref().and_then(Tree::root).and_then(|root| root.children().next());
-        if let Some(output) = misplaced.filter(|_| outputs.is_empty()) {
+        if let Some(output) = misplaced {
             return Err(
                 output.malformed("the outputs are not where this format `version` keeps them")
             );

@@ -1,8 +1,11 @@
 //! Reads a Terraform or OpenTofu state of formats 1 to 4, in one pass and in bounded memory.
 
+#[cfg(test)]
+mod ambiguity_tests;
 mod document;
 mod envelope;
 mod error;
+mod fields;
 mod observer;
 mod outputs;
 pub mod plan;

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::value::{RawValue, to_raw_value};
 
+use super::fields::{Fields, is_spelling_of};
 use super::types::Type;
 use super::{Json, Kind, RawOutput, StateError};
 
@@ -31,8 +32,15 @@ pub fn convert(outputs: Json, format: Format) -> Result<BTreeMap<String, Output>
     if !matches!(outputs.kind(), Kind::Object | Kind::Null) {
         return Err(outputs.malformed("`outputs` is not an object"));
     }
+    check_keys(outputs)?;
     let named = |entry: Json| Ok((entry.key().to_owned(), convert_one(entry, format)?));
     outputs.sorted_members()?.into_iter().map(named).collect()
+}
+
+/// Flagged outputs are checked too: their values are what the guard looks for in the others.
+pub fn check_keys(outputs: Json) -> Result<(), StateError> {
+    let check = |entry| Fields::new(["value", "type", "deprecated"]).check_all(entry);
+    outputs.children().try_for_each(check)
 }
 
 /// The entries as they are, before the format is known. `convert` refuses the malformed ones.
@@ -72,9 +80,11 @@ fn convert_one(entry: Json, format: Format) -> Result<Output, StateError> {
 }
 
 /// Terraform matches field names without regard to case, so any spelling of the flag counts.
+/// Refusing the state instead would leave an earlier release of the value in place.
 fn is_flagged(entry: Json) -> Result<bool, StateError> {
     let mut flagged = false;
-    for flag in entry.children().filter(|field| field.key().eq_ignore_ascii_case("sensitive")) {
+    let is_flag = |field: &Json| is_spelling_of(field.key().as_bytes(), "sensitive");
+    for flag in entry.children().filter(is_flag) {
         if !matches!(flag.kind(), Kind::Bool | Kind::Null) {
             return Err(flag.malformed("`sensitive` is neither true nor false"));
         }

@@ -1,9 +1,10 @@
 //! Reads resources one instance at a time, into buffers that are reused.
 
-use super::StateError;
+use super::fields::Fields;
 use super::observer::{Instance, Observer, Resource};
 use super::scanner::{Kind, Scanner};
 use super::tree::{Capacity, Tree};
+use super::{Json, StateError};
 
 const PART: Capacity = Capacity { text_bytes: 8 << 20, scalar_bytes: 2 << 20, values: 250_000 };
 /// For instances that come before their resource's type and name, as in a file with sorted keys.
@@ -31,7 +32,7 @@ impl Resources {
     pub fn read(&mut self, scanner: &mut Scanner, observer: &mut impl Observer) -> Result<()> {
         let mut resource = Resource::default();
         let (mut waiting, mut waiting_bytes) = (Vec::new(), 0);
-        scanner.members(|scanner, key| {
+        scanner.fields(["module", "mode", "type", "name", "instances"], |scanner, key| {
             let mut text = || scanner.short_text().map(Option::unwrap_or_default);
             match key {
                 b"module" => resource.module = text()?,
@@ -64,7 +65,9 @@ impl Resources {
         for tree in [&mut *index, attributes, flat_attributes, sensitive_paths] {
             tree.clear();
         }
-        scanner.members(|scanner, key| match key {
+        let names =
+            ["status", "index_key", "attributes", "attributes_flat", "sensitive_attributes"];
+        scanner.fields(names, |scanner, key| match key {
             b"status" => {
                 self.tainted |= scanner.short_text()?.as_deref() == Some("tainted");
                 Ok(())
@@ -74,7 +77,8 @@ impl Resources {
             b"attributes_flat" => flat_attributes.read(scanner, PART),
             b"sensitive_attributes" => sensitive_paths.read(scanner, PART),
             _ => scanner.skip(),
-        })
+        })?;
+        sensitive_paths.root().map_or(Ok(()), check_path_keys)
     }
 
     /// A module's `resources` in formats 1 to 3: an object whose keys are addresses.
@@ -102,12 +106,15 @@ impl Resources {
                 ty: words.next().unwrap_or_default(),
                 name: words.next().unwrap_or_default(),
             };
+            let Some(entry) = entry.root() else { return Ok(()) };
+            Fields::new(["primary", "deposed", "tainted"]).check_all(entry)?;
             // `primary` is one instance; `deposed` and `tainted` are lists of them.
-            let members = entry.root().into_iter().flat_map(|entry| entry.children());
-            let instances = members.flat_map(|member| {
+            let instances = entry.children().flat_map(|member| {
                 member.children().filter(move |_| member.kind() == Kind::Array).chain([member])
             });
-            for attributes in instances.filter_map(|instance| instance.get("attributes")) {
+            for instance in instances {
+                Fields::new(["attributes", "tainted"]).check_all(instance)?;
+                let Some(attributes) = instance.get("attributes") else { continue };
                 observer.instance(Instance {
                     resource: &resource,
                     index: None,
@@ -119,6 +126,13 @@ impl Resources {
             Ok(())
         })
     }
+}
+
+/// A step of a sensitive path has a type and a value, and so has the index that its value may be.
+fn check_path_keys(paths: Json) -> Result<()> {
+    let steps = paths.children().flat_map(Json::children);
+    (steps.flat_map(|step| [step].into_iter().chain(step.get("value"))))
+        .try_for_each(|object| Fields::new(["type", "value"]).check_all(object))
 }
 
 impl Parts {

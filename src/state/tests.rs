@@ -16,11 +16,11 @@ impl Observer for Nobody {
     fn skipped(&mut self) {}
 }
 
-fn parse(text: impl AsRef<[u8]>) -> Result<State, StateError> {
+pub(super) fn parse(text: impl AsRef<[u8]>) -> Result<State, StateError> {
     read(text.as_ref(), DEFAULT_MAX_BYTES, &mut Nobody)
 }
 
-fn listed(state: &State) -> Vec<String> {
+pub(super) fn listed(state: &State) -> Vec<String> {
     let line = |(name, output): (&String, &Output)| match output {
         Output::Sensitive => format!("{name} sensitive"),
         Output::Unflagged { value, ty } => format!("{name} {value} {ty}"),
@@ -28,7 +28,7 @@ fn listed(state: &State) -> Vec<String> {
     state.outputs.iter().map(line).collect()
 }
 
-fn code(text: impl AsRef<[u8]>) -> &'static str {
+pub(super) fn code(text: impl AsRef<[u8]>) -> &'static str {
     parse(text).map_or_else(|error| error.code(), |_| "ok")
 }
 

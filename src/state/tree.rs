@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::StateError;
+use super::fields::REPEATED;
 use super::scanner::{Kind, Scanner, Sink};
 
 /// How much of a value a tree keeps. The rest is checked for syntax and dropped.
@@ -182,8 +183,17 @@ impl<'a> Json<'a> {
     }
 
     pub fn get(self, key: &str) -> Option<Json<'a>> {
+        self.children().find(|child| child.has_key(key))
+    }
+
+    /// Of a repeated key, Terraform takes the last value.
+    pub fn get_last(self, key: &str) -> Option<Json<'a>> {
+        self.children().filter(|child| child.has_key(key)).last()
+    }
+
+    fn has_key(self, key: &str) -> bool {
         // The length rules out most keys without a look at the text.
-        self.children().find(|child| child.node.key.len() == key.len() && child.key() == key)
+        self.node.key.len() == key.len() && self.key() == key
     }
 
     /// An object's members in the order of their keys. A repeated key is ambiguous.
@@ -191,7 +201,7 @@ impl<'a> Json<'a> {
         let mut members: Vec<_> = self.children().collect();
         members.sort_by_key(|member| member.key());
         match members.windows(2).find(|pair| pair[0].key() == pair[1].key()) {
-            Some(pair) => Err(pair[1].malformed("a key is repeated")),
+            Some(pair) => Err(pair[1].malformed(REPEATED)),
             None => Ok(members),
         }
     }
