@@ -79,6 +79,16 @@ pub struct Findings {
 pub(super) struct Match {
     pub evidence: Evidence,
     pub address: String,
+    /// Whether the secret is in the output's type, and not in its value.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub in_type: bool,
+}
+
+/// The texts of an output that would be shared.
+#[derive(Clone, Copy)]
+pub(super) struct Contents<'a> {
+    pub value: &'a str,
+    pub ty: &'a str,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -96,6 +106,11 @@ struct Suspicion {
 }
 
 impl Match {
+    /// The part that holds the secret. Suspicion lasts until that part changes.
+    fn part<'a>(&self, contents: Contents<'a>) -> &'a str {
+        if self.in_type { contents.ty } else { contents.value }
+    }
+
     fn lasts(&self, mode: Mode) -> bool {
         self.evidence == Evidence::Strong || mode == Mode::Strict
     }
@@ -106,10 +121,10 @@ impl Match {
 }
 
 impl Findings {
-    /// Judges the unflagged outputs, given as names and values, by this state and by earlier ones.
+    /// Judges the unflagged outputs, given by name, by this state and by earlier ones.
     pub(super) fn judge(
         &self,
-        values: &BTreeMap<&str, &str>,
+        outputs: &BTreeMap<&str, Contents>,
         mut matches: BTreeMap<String, Match>,
         notes: Vec<String>,
         rules: &Rules,
@@ -121,14 +136,15 @@ impl Findings {
         let dormant = self
             .suspicions
             .iter()
-            .filter(|(name, _)| !values.contains_key(name.as_str()) && !rules.trust.matches(name))
+            .filter(|(name, _)| !outputs.contains_key(name.as_str()) && !rules.trust.matches(name))
             .take(MAX_DORMANT)
             .map(|(name, suspicions)| (name.clone(), suspicions.clone()));
         let mut next = Self { suspicions: dormant.collect(), notes, ..Self::default() };
 
-        for (&name, &value) in values.iter().filter(|(name, _)| !rules.trust.matches(name)) {
+        for (&name, &contents) in outputs.iter().filter(|(name, _)| !rules.trust.matches(name)) {
             let earlier = (self.suspicions.get(name).into_iter().flatten())
-                .filter(|earlier| lasts(&earlier.cause) && earlier.value.matches(value))
+                .filter(|earlier| lasts(&earlier.cause))
+                .filter(|earlier| earlier.value.matches(earlier.cause.part(contents)))
                 .max_by_key(|earlier| earlier.cause.evidence);
             let (cause, remembered) = match (matches.remove(name), earlier) {
                 (Some(now), Some(earlier)) if now.evidence < earlier.cause.evidence => {
@@ -139,8 +155,15 @@ impl Findings {
                 (None, None) => continue,
             };
             if lasts(&cause) {
-                let value = earlier.map_or_else(
-                    || Fingerprint::new(value, &format!("{lineage}/{name}"), lasting),
+                let same_part = earlier.filter(|earlier| earlier.cause.in_type == cause.in_type);
+                let value = same_part.map_or_else(
+                    || {
+                        Fingerprint::new(
+                            cause.part(contents),
+                            &format!("{lineage}/{name}"),
+                            lasting,
+                        )
+                    },
                     |earlier| earlier.value.clone(),
                 );
                 let suspicion = Suspicion { cause: cause.clone(), value };

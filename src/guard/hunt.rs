@@ -81,7 +81,8 @@ impl Hunt {
 
     /// A private key needs no other copy to be known for one.
     fn collect_private_keys(&mut self, value: Json) {
-        for block in value.text().split("-----BEGIN ").skip(1) {
+        let texts = [value.key(), value.text()].into_iter().filter(|text| text.contains('-'));
+        for block in texts.flat_map(|text| text.split("-----BEGIN ").skip(1)) {
             if let Some((label, rest)) = block.split_once("-----")
                 && let Some((body, _)) = rest.split_once("-----END ")
                 && label.contains("PRIVATE KEY")
@@ -103,16 +104,16 @@ impl Observer for Hunt {
         for output in unflagged.clone() {
             let Some(message) = output.deprecated else { continue };
             self.messages.insert(output.name.to_owned(), message.text().to_owned());
-            self.search.set_outputs([(&*search_name(output.name), message)].into_iter());
+            self.search.set_outputs([(&*search_name(output.name), message, None)].into_iter());
         }
-        self.search.set_outputs(unflagged.map(|output| (output.name, output.value)));
+        self.search.set_outputs(unflagged.map(|output| (output.name, output.value, output.ty)));
         for output in outputs {
             self.name_output("", output);
             if output.sensitive {
                 self.collect(output.value, Place { marked: true, role: role(output.name) }, None);
             } else {
-                self.collect_private_keys(output.value);
-                output.deprecated.into_iter().for_each(|text| self.collect_private_keys(text));
+                let parts = [Some(output.value), output.ty, output.deprecated];
+                parts.into_iter().flatten().for_each(|part| self.collect_private_keys(part));
             }
         }
     }

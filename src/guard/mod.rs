@@ -19,6 +19,8 @@ mod settings;
 mod shapes;
 #[cfg(test)]
 mod tests;
+#[cfg(test)]
+mod type_tests;
 
 use std::io::Read;
 
@@ -105,7 +107,9 @@ fn judge(state: state::State, mut hunt: hunt::Hunt, rules: &Rules, earlier: &Fin
     let notices = notices::RawNotices::new(messages, &matches);
     let unflagged = state.outputs.iter().filter_map(|(name, output)| match output {
         Output::Sensitive => None,
-        Output::Unflagged { value, .. } => Some((name.as_str(), value.get())),
+        Output::Unflagged { value, ty } => {
+            Some((name.as_str(), findings::Contents { value: value.get(), ty: ty.get() }))
+        }
     });
     let mut findings = earlier.judge(&unflagged.collect(), matches, notes, rules, &state.lineage);
     let mut outputs = Outputs::default();

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::findings::Match;
+use super::findings::{Contents, Match};
 use super::{Findings, Mode, Outputs, Rules};
 
 const MAX_CHARS: usize = 500;
@@ -39,10 +39,12 @@ pub struct Notices {
 impl Notices {
     /// A message is dispensable, so any evidence keeps it back, whatever `trust` and `leak_guard` say.
     pub fn judge(&self, raw: RawNotices, outputs: &Outputs, lineage: &str) -> Self {
-        let texts = raw.texts.iter().map(|(name, text)| (name.as_str(), text.as_str())).collect();
+        let texts = raw.texts.iter().map(|(name, text)| (name.as_str(), text.as_str()));
+        let contents = texts.clone().map(|(name, value)| (name, Contents { value, ty: "" }));
         let rules = Rules { mode: Mode::Strict, ..Rules::default() };
-        let judged = self.judged.judge(&texts, raw.matches, Vec::new(), &rules, lineage);
-        let shared = texts.into_iter().filter(|(name, _)| outputs.shared.contains_key(*name));
+        let judged =
+            self.judged.judge(&contents.collect(), raw.matches, Vec::new(), &rules, lineage);
+        let shared = texts.filter(|(name, _)| outputs.shared.contains_key(*name));
         let screen = |(name, text): (&str, &str)| {
             let passes = !judged.withholds(name);
             (name.to_owned(), passes.then(|| text.trim().chars().take(MAX_CHARS).collect()))

@@ -41,6 +41,7 @@ pub struct Limits {
 
 struct Target {
     name: String,
+    is_type: bool,
     texts: Vec<u8>,
     best: Option<Match>,
     /// Strong matches, with their addresses, that may yet prove to be part of a resource's name.
@@ -48,13 +49,24 @@ struct Target {
 }
 
 impl Search {
-    pub fn set_outputs<'a>(&mut self, outputs: impl Iterator<Item = (&'a str, Json<'a>)>) {
+    /// Takes each output's name, value and type. A type is shared too, and that of a null or an empty
+    /// collection has attribute names that the value lacks.
+    pub fn set_outputs<'a>(
+        &mut self,
+        outputs: impl Iterator<Item = (&'a str, Json<'a>, Option<Json<'a>>)>,
+    ) {
         self.limits.secrets_before_outputs |= self.has_searched;
-        self.targets.get_or_insert_default().extend(outputs.map(|(name, value)| {
-            let mut texts = Vec::new();
-            flatten(value, &mut texts);
-            Target { name: name.to_owned(), texts, best: None, pending: Vec::new() }
-        }));
+        let targets = self.targets.get_or_insert_default();
+        for (name, value, ty) in outputs {
+            for (part, is_type) in [(Some(value), false), (ty, true)] {
+                let mut texts = Vec::new();
+                part.into_iter().for_each(|part| flatten(part, is_type, &mut texts));
+                if !texts.is_empty() {
+                    let name = name.to_owned();
+                    targets.push(Target { name, is_type, texts, best: None, pending: Vec::new() });
+                }
+            }
+        }
     }
 
     pub fn add(&mut self, needle: Needle) {
@@ -87,7 +99,7 @@ impl Search {
         // The last output that each needle was found in.
         let mut seen_in = vec![u32::MAX; index.len()];
         for (number, target) in (0..).zip(self.targets.iter_mut().flatten()) {
-            let Target { texts, best, pending, .. } = target;
+            let Target { is_type, texts, best, pending, .. } = target;
             let mut look = |text: &[u8]| {
                 let room = MAX_STEPS.saturating_sub(self.steps);
                 self.steps += index.find(text, room, |id, needle, at| {
@@ -106,7 +118,7 @@ impl Search {
                         self.pending_count += 1;
                         pending.push((text.to_vec(), address.to_owned()));
                     } else {
-                        improve(best, evidence, address);
+                        improve(best, evidence, address, *is_type);
                     }
                 });
             };
@@ -133,29 +145,33 @@ impl Search {
                 public.insert(needle.text);
             }
         });
-        let settle = |Target { name, mut best, pending, .. }| {
+        let mut matches = BTreeMap::<String, Match>::new();
+        for Target { name, is_type, mut best, pending, .. } in targets {
             for (text, address) in pending {
                 let is_public = public.contains(text.as_slice());
-                improve(
-                    &mut best,
-                    if is_public { Evidence::Weak } else { Evidence::Strong },
-                    &address,
-                );
+                let evidence = if is_public { Evidence::Weak } else { Evidence::Strong };
+                improve(&mut best, evidence, &address, is_type);
             }
-            Some((name, best?))
-        };
-        targets.into_iter().filter_map(settle).collect()
+            // An output's value comes before its type, and so wins a tie.
+            if let Some(best) = best
+                && matches.get(&name).is_none_or(|known| known.evidence < best.evidence)
+            {
+                matches.insert(name, best);
+            }
+        }
+        matches
     }
 }
 
-fn improve(best: &mut Option<Match>, evidence: Evidence, address: &str) {
+fn improve(best: &mut Option<Match>, evidence: Evidence, address: &str, in_type: bool) {
     if best.as_ref().is_none_or(|best| best.evidence < evidence) {
-        *best = Some(Match { evidence, address: address.to_owned() });
+        *best = Some(Match { evidence, address: address.to_owned(), in_type });
     }
 }
 
-fn flatten(value: Json, texts: &mut Vec<u8>) {
-    if matches!(value.kind(), Kind::String | Kind::Number) {
+/// Of a type it takes only the keys, since its other words are Terraform's own.
+fn flatten(value: Json, is_type: bool, texts: &mut Vec<u8>) {
+    if !is_type && matches!(value.kind(), Kind::String | Kind::Number) {
         texts.extend_from_slice(value.text().as_bytes());
         texts.push(END);
     }
@@ -164,7 +180,7 @@ fn flatten(value: Json, texts: &mut Vec<u8>) {
             texts.extend_from_slice(child.key().as_bytes());
             texts.push(END);
         }
-        flatten(child, texts);
+        flatten(child, is_type, texts);
     }
 }
 

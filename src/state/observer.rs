@@ -43,6 +43,8 @@ impl<One: Observer, Other: Observer> Observer for (&mut One, &mut Other) {
 pub struct RawOutput<'a> {
     pub name: &'a str,
     pub value: Json<'a>,
+    /// As the state writes it.
+    pub ty: Option<Json<'a>>,
     pub sensitive: bool,
     /// OpenTofu's message for an output that is on its way out.
     pub deprecated: Option<Json<'a>>,

@@ -48,6 +48,7 @@ pub fn raw(outputs: Json<'_>) -> impl Iterator<Item = RawOutput<'_>> {
     outputs.children().map(|entry| RawOutput {
         name: entry.key(),
         value: entry.get("value").unwrap_or(entry),
+        ty: entry.get("type"),
         sensitive: is_flagged(entry).unwrap_or(true),
         deprecated: (entry.get("deprecated"))
             .filter(|message| message.kind() == Kind::String && !message.text().trim().is_empty()),
