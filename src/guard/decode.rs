@@ -1,46 +1,66 @@
 //! Undoes the encodings in which a secret may be copied. Every decoder is lenient and bounded.
 
-use std::io::Read;
-
 use memchr::memmem;
+
+use super::budget::Budget;
+use super::inflate::{Inflater, gzip_stream};
 
 /// How many of base64, hex and gzip may lie inside one another.
 const MAX_LAYERS: usize = 3;
 /// How many times a text may have been escaped.
 const MAX_ESCAPES: usize = 4;
-const MAX_INFLATED_BYTES: usize = 4 << 20;
-const MAX_INFLATED_IN_ALL: usize = 32 << 20;
 
-/// Calls `look` with the text, and with everything that it decodes to.
-pub fn readings(text: &[u8], inflater: &mut Inflater, look: &mut impl FnMut(&[u8])) {
-    Reader { inflater, look }.text(text, MAX_LAYERS);
+/// Calls `look` with the text, and with everything that it decodes to, while the budget lasts.
+pub fn readings(
+    text: &[u8],
+    inflater: &mut Inflater,
+    budget: &mut Budget,
+    look: &mut impl FnMut(&[u8], &mut Budget),
+) {
+    // Gzip waits for a second round, so that what it costs cannot hide a secret that is beside it.
+    let mut reader = Reader { inflater: None, has_met_gzip: false, budget, look };
+    reader.text(text, MAX_LAYERS);
+    if reader.has_met_gzip {
+        reader.inflater = Some(inflater);
+        reader.text(text, MAX_LAYERS);
+    }
 }
 
 struct Reader<'a, F> {
-    inflater: &'a mut Inflater,
+    inflater: Option<&'a mut Inflater>,
+    has_met_gzip: bool,
+    budget: &'a mut Budget,
     look: &'a mut F,
 }
 
-impl<F: FnMut(&[u8])> Reader<'_, F> {
+impl<F: FnMut(&[u8], &mut Budget)> Reader<'_, F> {
+    fn look(&mut self, text: &[u8]) {
+        let paid = self.budget.take(text.len(), 1);
+        (self.look)(text.get(..paid).unwrap_or_default(), self.budget);
+    }
+
     fn text(&mut self, text: &[u8], layers: usize) {
-        (self.look)(text);
+        self.look(text);
         self.respellings(text, layers);
         // Each way of unescaping is looked at, but only one is followed, so the work stays linear.
         let mut unescaped: Option<Vec<u8>> = None;
         for _ in 0..MAX_ESCAPES {
             let current = unescaped.as_deref().unwrap_or(text);
+            if !self.budget.pay_for(current) {
+                return;
+            }
             let mut next = None;
             for undo in [backslashes, entities, percent] {
                 let Some(decoded) = undo(current) else { continue };
-                (self.look)(&decoded);
+                self.look(&decoded);
                 if let Some(twice) = undo(&decoded) {
-                    (self.look)(&twice);
+                    self.look(&twice);
                 }
                 next.get_or_insert(decoded);
             }
             // Forms, and Terraform's `urlencode`, write a space as a plus.
             if let Some(spaced) = replace(current, b"+", b" ") {
-                (self.look)(percent(&spaced).as_deref().unwrap_or(&spaced));
+                self.look(percent(&spaced).as_deref().unwrap_or(&spaced));
             }
             if next.is_none() {
                 break;
@@ -53,6 +73,9 @@ impl<F: FnMut(&[u8])> Reader<'_, F> {
     }
 
     fn respellings(&mut self, text: &[u8], layers: usize) {
+        if !self.budget.pay_for(text) {
+            return;
+        }
         let quotings: [(&[u8], &[u8]); 6] = [
             (b"'\\''", b"'"),
             (b"'\"'\"'", b"'"),
@@ -62,18 +85,18 @@ impl<F: FnMut(&[u8])> Reader<'_, F> {
             (b"%%", b"%"),
         ];
         for plain in quotings.iter().filter_map(|(quoted, plain)| replace(text, quoted, plain)) {
-            (self.look)(&plain);
+            self.look(&plain);
         }
         self.runs(text, layers);
         if text.iter().any(u8::is_ascii_whitespace) {
             let words = || text.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
             let joined: Vec<u8> = words().flatten().copied().collect();
-            (self.look)(&joined);
+            self.look(&joined);
             if text.contains(&b'\n') {
                 // YAML folds long strings, and base64 is wrapped.
                 let folded: Vec<u8> =
                     words().flat_map(|word| word.iter().chain(b" ")).copied().collect();
-                (self.look)(&folded);
+                self.look(&folded);
                 self.runs(&joined, layers.min(2));
             }
         }
@@ -82,14 +105,23 @@ impl<F: FnMut(&[u8])> Reader<'_, F> {
     /// Decodes each run of base64 or hex digits, from every offset at which its data could start.
     fn runs(&mut self, text: &[u8], layers: usize) {
         let Some(layers) = layers.checked_sub(1) else { return };
+        if !self.budget.pay_for(text) {
+            return;
+        }
         let mut bytes = Vec::new();
         for run in text.split(|byte| !is_base64(*byte)).filter(|run| run.len() >= 8) {
             for shifted in (0..4).filter_map(|offset| run.get(offset..)) {
+                if !self.budget.pay_for(shifted) {
+                    return;
+                }
                 base64(shifted, &mut bytes);
                 self.decoded(&bytes, layers);
             }
             for run in run.split(|byte| !byte.is_ascii_hexdigit()).filter(|run| run.len() >= 12) {
                 for shifted in (0..2).filter_map(|offset| run.get(offset..)) {
+                    if !self.budget.pay_for(shifted) {
+                        return;
+                    }
                     hex(shifted, &mut bytes);
                     self.decoded(&bytes, layers);
                 }
@@ -99,41 +131,23 @@ impl<F: FnMut(&[u8])> Reader<'_, F> {
 
     fn decoded(&mut self, bytes: &[u8], layers: usize) {
         let is_noise = |byte: &u8| !byte.is_ascii_graphic() && !byte.is_ascii_whitespace();
-        if let Some(inflated) = self.inflater.inflate(bytes) {
-            self.text(&inflated, layers);
+        if let Some(stream) = gzip_stream(bytes) {
+            self.has_met_gzip = true;
+            if let Some(inflater) = &mut self.inflater {
+                let inflated = inflater.inflate(stream, self.budget);
+                self.text(&inflated, layers);
+            }
         } else if memchr::memchr_iter(0, bytes).count() * 3 > bytes.len() {
             // UTF-16, as PowerShell takes it.
-            (self.look)(bytes);
+            self.look(bytes);
             self.text(&bytes.iter().copied().filter(|byte| *byte != 0).collect::<Vec<_>>(), layers);
         } else if bytes.split(is_noise).any(|stretch| stretch.len() >= 12)
             && bytes.iter().filter(|byte| is_noise(byte)).count() * 2 < bytes.len()
         {
             self.text(bytes, layers);
         } else {
-            (self.look)(bytes);
+            self.look(bytes);
         }
-    }
-}
-
-#[derive(Default)]
-pub struct Inflater {
-    spent: usize,
-    /// Whether a limit cut a stream short.
-    pub exhausted: bool,
-}
-
-impl Inflater {
-    /// `None` unless the bytes are gzip. A damaged stream gives what came before the damage.
-    pub fn inflate(&mut self, bytes: &[u8]) -> Option<Vec<u8>> {
-        // Letters just before base64 decode to a few bytes before the header.
-        let start = bytes.windows(3).take(64).position(|magic| magic == [0x1F, 0x8B, 8])?;
-        let room = MAX_INFLATED_BYTES.min(MAX_INFLATED_IN_ALL.saturating_sub(self.spent));
-        let mut inflated = Vec::new();
-        let stream = flate2::bufread::GzDecoder::new(bytes.get(start..)?);
-        stream.take(room as u64).read_to_end(&mut inflated).ok();
-        self.spent += inflated.len();
-        self.exhausted |= inflated.len() == room;
-        Some(inflated)
     }
 }
 

@@ -1,15 +1,17 @@
 //! Turns a state's values into the texts to look for: each secret, and the parts of it that
 //! someone might copy.
 
-use super::decode::{self, Inflater};
+use super::budget::{Budget, WORK_PER_BYTE};
+use super::decode;
 use super::findings::Evidence;
-use super::formats::{is_object_url, precedes_an_id};
+use super::inflate::{Inflater, gzip_stream};
 use super::keys::{Role, is_access_key_id, is_public_part_of_jwk, one_of, role};
 use super::needles::{MAX_NEEDLE_BYTES, Needle};
 use super::places::{Path, Place, is_dynamic};
 use super::search::Search;
 use super::settings::is_setting;
-use super::shapes::{Shape, is_hex, is_random_segment, shape};
+use super::shapes::{Shape, is_hex, shape};
+use super::urls::is_url;
 use crate::state::{Capacity, Json, Kind, Tree};
 
 const DOCUMENT: Capacity =
@@ -18,12 +20,15 @@ const DOCUMENT: Capacity =
 const MAX_NESTING: usize = 5;
 /// The pieces by which a long token is known.
 const PIECE_BYTES: usize = 48;
+/// Taking a text apart is many passes over it. Only decoding multiplies text, so only it pays.
+const WORK_PER_DECODED_BYTE: u64 = 16;
 
 /// Buffers that outlive one value.
 #[derive(Default)]
 pub struct Scratch {
     trees: Vec<Tree>,
     pub inflater: Inflater,
+    pub budget: Budget,
     /// Whether a resource, or a document in one, was too large or too deep to be taken apart.
     pub has_skipped: bool,
 }
@@ -52,6 +57,12 @@ impl<'a> Extractor<'a> {
 
     /// `path` is `None` where the state's marks cannot reach.
     pub fn value(&mut self, value: Json, place: Place, path: Option<Path>) {
+        // Each value earns just before it is read, so that earlier ones cannot spend its share.
+        if self.nesting == 0 {
+            let bytes = value.key().len() + value.text().len();
+            self.scratch.budget.earn(bytes, WORK_PER_BYTE);
+            self.search.earn(bytes);
+        }
         let path = path.filter(|_| !self.marks.is_empty() && !place.marked);
         let place = place.marked_if(self.is_marked(path));
         match value.kind() {
@@ -225,7 +236,11 @@ impl<'a> Extractor<'a> {
         } else {
             decode::base64(text.as_bytes(), &mut bytes);
         }
-        let bytes = self.scratch.inflater.inflate(&bytes).unwrap_or(bytes);
+        let Scratch { inflater, budget, .. } = &mut *self.scratch;
+        let shortfalls = budget.shortfalls();
+        if let Some(stream) = gzip_stream(&bytes) {
+            bytes = inflater.inflate(stream, budget);
+        }
         if decode::is_public_key(&bytes) {
             return true;
         }
@@ -237,9 +252,12 @@ impl<'a> Extractor<'a> {
                 && inner.len() >= 8
                 && matches!(place.role, Role::Neutral | Role::Confidential);
             let stored = if place.role == Role::Neutral { Role::Stored } else { Role::Credential };
+            let paid = self.scratch.budget.take(inner.len(), WORK_PER_DECODED_BYTE);
+            let inner = &inner[..inner.floor_char_boundary(paid)];
             self.text(inner, if is_stored { place.with(stored) } else { place });
+            let is_read_whole = self.scratch.budget.shortfalls() == shortfalls;
             // A short password can decode to text by chance.
-            return text.len() >= 24 && self.strong_count == strong_before;
+            return is_read_whole && text.len() >= 24 && self.strong_count == strong_before;
         }
         // A key's bytes may be copied in another encoding.
         let is_binary = is_hex(text) || text.contains(['+', '/', '=']) || text.len() == 43;
@@ -252,59 +270,6 @@ impl<'a> Extractor<'a> {
         false
     }
 
-    /// The passwords of URLs, and the tokens in the paths of confidential ones.
-    pub(super) fn urls(&mut self, text: &str, place: Place) {
-        if !text.contains(':') {
-            return;
-        }
-        for (before, rest) in text.split("://").zip(text.split("://").skip(1)) {
-            let rest =
-                rest.split(|c: char| c.is_whitespace() || c == '"').next().unwrap_or_default();
-            let mut location = rest;
-            if let Some((account, after)) = rest.rsplit_once('@') {
-                let (user, password) = account.split_once(':').unwrap_or((account, ""));
-                // In `host:443/a@b` the colon starts a port.
-                let is_port =
-                    password.split_once('/').is_some_and(|(port, _)| port.parse::<u16>().is_ok());
-                if !user.contains('/') && !is_port {
-                    location = after;
-                    self.escaped(password, Place { role: Role::Password, ..place });
-                    if place.matters() && password.is_empty() && is_random_segment(user) {
-                        self.add(user.as_bytes(), Evidence::Strong);
-                    }
-                }
-            }
-            if place.matters() {
-                let mut segments = location.split(['/', '?', '&', '#', ';', ',', '\'']);
-                let host = segments.next().unwrap_or_default();
-                self.add_weak(host, place);
-                if is_object_url(before, location) {
-                    continue;
-                }
-                // The address of a Key Vault secret ends in its version.
-                let is_vault = host.contains(".vault.") && location.contains("/secrets/");
-                let may_hold_ids = !place.is_called_secret();
-                let mut previous = "";
-                let segments = segments.filter(|segment| {
-                    let follows_a_kind = precedes_an_id(std::mem::replace(&mut previous, *segment));
-                    !(((follows_a_kind && may_hold_ids) || is_vault)
-                        && segment.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-'))
-                });
-                let is_token = |part: &&str| {
-                    let is_opaque = || {
-                        place.evidence(Shape::Opaque, part) == Some(Evidence::Strong)
-                            && part.len() >= 32
-                            && shape(part) == Shape::Opaque
-                    };
-                    !part.contains('=') && (is_random_segment(part) || is_opaque())
-                };
-                for token in segments.filter(is_token) {
-                    self.add(token.as_bytes(), Evidence::Strong);
-                }
-            }
-        }
-    }
-
     /// A value both as it is written and percent-decoded.
     pub(super) fn escaped(&mut self, text: &str, place: Place) {
         self.scalar(text, place);
@@ -313,7 +278,7 @@ impl<'a> Extractor<'a> {
         }
     }
 
-    fn add_weak(&mut self, text: &str, place: Place) {
+    pub(super) fn add_weak(&mut self, text: &str, place: Place) {
         if place.marked && text.len() >= 6 {
             self.add(text.as_bytes(), Evidence::Weak);
         }
@@ -357,16 +322,6 @@ fn may_hide_a_secret(text: &str) -> bool {
         && !text.starts_with("arn:")
         && memchr::memchr3(b':', b'=', b' ', text.as_bytes()).or(text.find('<')).is_some()
         && SIGNS.as_ref().is_none_or(|signs| signs.is_match(text))
-}
-
-fn is_url(text: &str) -> bool {
-    let is_scheme = |scheme: &str| {
-        scheme.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+:-".contains(&byte))
-    };
-    // A search for one character is much quicker to set up.
-    text.contains(':')
-        && text.split_once("://").is_some_and(|(scheme, _)| is_scheme(scheme))
-        && !text.contains(' ')
 }
 
 /// As a connection string, a command line or an entry of a `.netrc` is.

@@ -1,13 +1,13 @@
 //! Watches a state go by, and finds the unflagged outputs that hold one of its secrets.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::documents::private_parts;
 use super::extract::{Extractor, Scratch, is_trivial};
 use super::findings::{Evidence, Match};
 use super::keys::{Role, one_of, role};
 use super::needles::Needle;
-use super::notices::search_name;
+use super::notices::{output_of, search_name};
 use super::places::{self, Path, Place};
 use super::search::Search;
 use crate::state::{Instance, Json, Observer, RawOutput};
@@ -15,6 +15,7 @@ use crate::state::{Instance, Json, Observer, RawOutput};
 /// Since this version, a state lists the attributes that providers mark as sensitive.
 const LISTS_ALL_MARKS: (u32, u32) = (1, 8);
 const MAX_ADDRESS_BYTES: usize = 512;
+const MAX_NAMES_IN_A_NOTE: usize = 10;
 
 #[derive(Default)]
 pub struct Hunt {
@@ -51,15 +52,21 @@ impl Hunt {
                 "compressed text is too large to be unpacked whole, so secrets in it may be missed",
             ),
             (limits.steps, "the outputs resemble too many secrets, so the search was cut short"),
+            (
+                self.scratch.budget.shortfalls() > 0,
+                "encoded text in a resource or a sensitive output takes too much work for its size, so secrets in it may be missed",
+            ),
         ];
-        (
-            matches,
-            notes
-                .iter()
-                .filter(|(applies, _)| *applies)
-                .map(|(_, note)| (*note).to_owned())
-                .collect(),
-        )
+        let notes =
+            notes.iter().filter(|(applies, _)| *applies).map(|(_, note)| (*note).to_owned());
+        (matches, notes.chain(note_on_cut_short(&limits.cut_short)).collect())
+    }
+
+    /// Ends the search, and gives the work done on the outputs and on the rest of the state.
+    #[cfg(test)]
+    pub fn work(mut self) -> (u64, u64) {
+        self.search.finish();
+        (self.search.budget.spent(), self.scratch.budget.spent())
     }
 
     fn collect(&mut self, value: Json, place: Place, path: Option<Path>) {
@@ -166,6 +173,18 @@ impl Observer for Hunt {
     fn skipped(&mut self) {
         self.scratch.has_skipped = true;
     }
+}
+
+fn note_on_cut_short(search_names: &BTreeSet<String>) -> Option<String> {
+    let outputs: BTreeSet<_> = search_names.iter().map(|name| output_of(name)).collect();
+    let named = outputs.iter().take(MAX_NAMES_IN_A_NOTE);
+    let mut list = Vec::from_iter(named.map(|name| format!("`{name:.128}`"))).join(", ");
+    if outputs.len() > MAX_NAMES_IN_A_NOTE {
+        list += &format!(" and {} more", outputs.len() - MAX_NAMES_IN_A_NOTE);
+    }
+    (!outputs.is_empty()).then(|| {
+        format!("some outputs take too much work for their size, so secrets in them may be missed: {list}")
+    })
 }
 
 fn names_the_resource(instance: &Instance, attribute: Json) -> bool {

@@ -1,5 +1,8 @@
 //! Decides which outputs are shareable. Nothing else of a state gets past this module.
 
+mod budget;
+#[cfg(test)]
+mod budget_tests;
 mod decode;
 mod documents;
 mod extract;
@@ -7,6 +10,7 @@ mod findings;
 mod fingerprint;
 mod formats;
 mod hunt;
+mod inflate;
 mod keys;
 #[cfg(test)]
 mod kinds;
@@ -21,6 +25,7 @@ mod shapes;
 mod tests;
 #[cfg(test)]
 mod type_tests;
+mod urls;
 
 use std::io::Read;
 

@@ -14,6 +14,11 @@ pub fn search_name(output: &str) -> String {
     format!("{output}\0deprecated")
 }
 
+/// The output that is searched under this name, in its value or in its message.
+pub fn output_of(search_name: &str) -> &str {
+    search_name.strip_suffix("\0deprecated").unwrap_or(search_name)
+}
+
 /// What one state says, with what the search found in it.
 pub struct RawNotices {
     texts: BTreeMap<String, String>,

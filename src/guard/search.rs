@@ -2,8 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::decode::{self, Inflater};
+use super::budget::{Budget, WORK_PER_BYTE};
+use super::decode;
 use super::findings::{Evidence, Match};
+use super::inflate::Inflater;
 use super::needles::{Needle, Needles};
 use super::shapes::fits_a_name;
 use crate::state::{Json, Kind};
@@ -15,6 +17,12 @@ const MAX_NAMES_BYTES: usize = 4 << 20;
 const MAX_PENDING: usize = 10_000;
 /// Only text made to resemble many secrets at once comes near this.
 const MAX_STEPS: u64 = 50_000_000;
+/// A step is a binary search among the secrets.
+const WORK_PER_STEP: u64 = 32;
+/// The outputs are searched again for each batch, so what the secrets come from pays a share.
+const WORK_PER_SOURCE_BYTE: u64 = 32;
+/// For the search in resources' names. Past it the guard withholds more, never less.
+const STEPS_PER_NAME_BYTE: u64 = 8;
 /// Ends each of an output's keys and scalars. It is never part of UTF-8.
 const END: u8 = 0xFF;
 
@@ -28,6 +36,7 @@ pub struct Search {
     pending_count: usize,
     steps: u64,
     has_searched: bool,
+    pub budget: Budget,
     pub limits: Limits,
 }
 
@@ -37,6 +46,8 @@ pub struct Limits {
     pub secrets_before_outputs: bool,
     pub inflation: bool,
     pub steps: bool,
+    /// The outputs that the budget did not cover.
+    pub cut_short: BTreeSet<String>,
 }
 
 struct Target {
@@ -62,11 +73,17 @@ impl Search {
                 let mut texts = Vec::new();
                 part.into_iter().for_each(|part| flatten(part, is_type, &mut texts));
                 if !texts.is_empty() {
+                    self.budget.earn(texts.len(), WORK_PER_BYTE);
                     let name = name.to_owned();
                     targets.push(Target { name, is_type, texts, best: None, pending: Vec::new() });
                 }
             }
         }
+    }
+
+    /// Counts bytes of the state that are read for secrets.
+    pub fn earn(&mut self, bytes: usize) {
+        self.budget.earn(bytes, WORK_PER_SOURCE_BYTE);
     }
 
     pub fn add(&mut self, needle: Needle) {
@@ -98,11 +115,16 @@ impl Search {
         let mut inflater = Inflater::default();
         // The last output that each needle was found in.
         let mut seen_in = vec![u32::MAX; index.len()];
+        // Each text has its share kept for it, so that a costly one cannot starve those after it.
+        let mut unread: u64 = self.targets.iter().flatten().map(|it| it.texts.len() as u64).sum();
+        let share = WORK_PER_BYTE.min(self.budget.left() / unread.max(1));
         for (number, target) in (0..).zip(self.targets.iter_mut().flatten()) {
-            let Target { is_type, texts, best, pending, .. } = target;
-            let mut look = |text: &[u8]| {
-                let room = MAX_STEPS.saturating_sub(self.steps);
-                self.steps += index.find(text, room, |id, needle, at| {
+            let Target { name, is_type, texts, best, pending } = target;
+            let mut look = |text: &[u8], budget: &mut Budget| {
+                // One more than can be paid for, so that being stopped shows as a shortfall.
+                let room =
+                    MAX_STEPS.saturating_sub(self.steps).min(budget.left() / WORK_PER_STEP + 1);
+                let steps = index.find(text, room, |id, needle, at| {
                     if !stands_out(needle, text, at)
                         || seen_in
                             .get_mut(id)
@@ -121,9 +143,19 @@ impl Search {
                         improve(best, evidence, address, *is_type);
                     }
                 });
+                self.steps += steps;
+                budget.take(steps as usize, WORK_PER_STEP);
             };
-            for text in texts.split(|byte| *byte == END).filter(|text| !text.is_empty()) {
-                decode::readings(text, &mut inflater, &mut look);
+            let shortfalls = self.budget.shortfalls();
+            for ended in texts.split_inclusive(|byte| *byte == END) {
+                unread = unread.saturating_sub(ended.len() as u64);
+                self.budget.reserve(unread * share);
+                if let Some(text) = ended.strip_suffix(&[END]).filter(|text| !text.is_empty()) {
+                    decode::readings(text, &mut inflater, &mut self.budget, &mut look);
+                }
+            }
+            if self.budget.shortfalls() > shortfalls {
+                self.limits.cut_short.insert(name.clone());
             }
         }
         self.limits.inflation |= inflater.exhausted;
@@ -140,7 +172,8 @@ impl Search {
         }
         // What is part of a resource's name is known to all who can list that resource.
         let mut public = BTreeSet::new();
-        self.batch.index().find(&self.names, MAX_STEPS, |_, needle, at| {
+        let max_steps = MAX_STEPS.min(self.names.len() as u64 * STEPS_PER_NAME_BYTE);
+        self.batch.index().find(&self.names, max_steps, |_, needle, at| {
             if stands_out(needle, &self.names, at) {
                 public.insert(needle.text);
             }
