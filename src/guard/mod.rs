@@ -27,6 +27,7 @@ mod tests;
 mod type_tests;
 mod urls;
 
+use std::collections::BTreeSet;
 use std::io::Read;
 
 pub use findings::{Finding, Findings, Report};
@@ -77,6 +78,8 @@ pub struct Screened {
     pub lineage: String,
     pub serial: u64,
     pub tainted: bool,
+    /// Digests of the tainted instances' addresses, 1,000 at most. Past that, a new one may be left out.
+    pub taints: BTreeSet<String>,
     pub outputs: Outputs,
     pub findings: Findings,
 }
@@ -135,7 +138,8 @@ fn judge(state: state::State, mut hunt: hunt::Hunt, rules: &Rules, earlier: &Fin
     Screened {
         lineage: crate::digest::of(&state.lineage),
         serial: state.serial,
-        tainted: state.tainted,
+        tainted: !state.taints.is_empty(),
+        taints: state.taints,
         outputs,
         findings,
     }

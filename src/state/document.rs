@@ -192,7 +192,7 @@ impl Document {
             lineage: self.lineage,
             serial: self.serial,
             writer: self.writer,
-            tainted: self.resources.tainted,
+            taints: self.resources.taints.0,
             outputs,
         })
     }

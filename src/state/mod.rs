@@ -12,12 +12,13 @@ pub mod plan;
 mod recipe;
 mod resources;
 mod scanner;
+mod taints;
 #[cfg(test)]
 mod tests;
 mod tree;
 mod types;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read;
 
 pub use envelope::{Envelope, MAX_ENCRYPTED_BYTES, Plaintext};
@@ -35,8 +36,8 @@ pub struct State {
     pub serial: u64,
     /// The major and minor version of the program that wrote it.
     pub writer: Option<(u32, u32)>,
-    /// Whether a failed apply left a resource half made.
-    pub tainted: bool,
+    /// Digests of the addresses of the instances that a failed apply left half made.
+    pub taints: BTreeSet<String>,
     pub outputs: BTreeMap<String, Output>,
 }
 

@@ -3,6 +3,7 @@
 use super::fields::Fields;
 use super::observer::{Instance, Observer, Resource};
 use super::scanner::{Kind, Scanner};
+use super::taints::{self, Lowest};
 use super::tree::{Capacity, Tree};
 use super::{Json, StateError};
 
@@ -14,8 +15,8 @@ type Result<T> = std::result::Result<T, StateError>;
 
 #[derive(Default)]
 pub struct Resources {
-    /// Whether a failed apply left a resource half made.
-    pub tainted: bool,
+    /// Digests of the addresses of tainted instances.
+    pub taints: Lowest,
     parts: Parts,
 }
 
@@ -32,6 +33,8 @@ impl Resources {
     pub fn read(&mut self, scanner: &mut Scanner, observer: &mut impl Observer) -> Result<()> {
         let mut resource = Resource::default();
         let (mut waiting, mut waiting_bytes) = (Vec::new(), 0);
+        // The rest of their address may come after them.
+        let mut tainted_indexes = Lowest::default();
         scanner.fields(["module", "mode", "type", "name", "instances"], |scanner, key| {
             let mut text = || scanner.short_text().map(Option::unwrap_or_default);
             match key {
@@ -40,7 +43,9 @@ impl Resources {
                 b"type" => resource.ty = text()?,
                 b"name" => resource.name = text()?,
                 b"instances" => scanner.elements(|scanner| {
-                    self.read_instance(scanner)?;
+                    if self.read_instance(scanner)? {
+                        tainted_indexes.insert(taints::index_text(self.parts.index.root()));
+                    }
                     if resource.ty.is_empty() || resource.name.is_empty() {
                         waiting_bytes += self.parts.trees().map(Tree::bytes).iter().sum::<usize>();
                         if waiting_bytes <= MAX_WAITING_BYTES {
@@ -57,10 +62,15 @@ impl Resources {
             Ok(())
         })?;
         waiting.iter().for_each(|parts| parts.show(&resource, observer));
+        for index in &tainted_indexes.0 {
+            self.taints.insert(taints::digest_of(&resource, index));
+        }
         Ok(())
     }
 
-    fn read_instance(&mut self, scanner: &mut Scanner) -> Result<()> {
+    /// Returns whether the instance is tainted.
+    fn read_instance(&mut self, scanner: &mut Scanner) -> Result<bool> {
+        let mut is_tainted = false;
         let Parts { index, attributes, flat_attributes, sensitive_paths } = &mut self.parts;
         for tree in [&mut *index, attributes, flat_attributes, sensitive_paths] {
             tree.clear();
@@ -69,7 +79,7 @@ impl Resources {
             ["status", "index_key", "attributes", "attributes_flat", "sensitive_attributes"];
         scanner.fields(names, |scanner, key| match key {
             b"status" => {
-                self.tainted |= scanner.short_text()?.as_deref() == Some("tainted");
+                is_tainted = scanner.short_text()?.as_deref() == Some("tainted");
                 Ok(())
             }
             b"index_key" => index.read(scanner, PART),
@@ -78,7 +88,8 @@ impl Resources {
             b"sensitive_attributes" => sensitive_paths.read(scanner, PART),
             _ => scanner.skip(),
         })?;
-        sensitive_paths.root().map_or(Ok(()), check_path_keys)
+        sensitive_paths.root().map_or(Ok(()), check_path_keys)?;
+        Ok(is_tainted)
     }
 
     /// A module's `resources` in formats 1 to 3: an object whose keys are addresses.
@@ -112,8 +123,10 @@ impl Resources {
             let instances = entry.children().flat_map(|member| {
                 member.children().filter(move |_| member.kind() == Kind::Array).chain([member])
             });
+            let mut is_tainted = entry.get("tainted").is_some_and(|all| all.children().count() > 0);
             for instance in instances {
                 Fields::new(["attributes", "tainted"]).check_all(instance)?;
+                is_tainted |= instance.get("tainted").is_some_and(|flag| flag.text() == "true");
                 let Some(attributes) = instance.get("attributes") else { continue };
                 observer.instance(Instance {
                     resource: &resource,
@@ -122,6 +135,10 @@ impl Resources {
                     is_flat: true,
                     sensitive_paths: None,
                 });
+            }
+            if is_tainted {
+                let index = words.next().map(|index| format!("[{index}]")).unwrap_or_default();
+                self.taints.insert(taints::digest_of(&resource, &index));
             }
             Ok(())
         })

@@ -35,7 +35,7 @@ pub(super) fn code(text: impl AsRef<[u8]>) -> &'static str {
 #[test]
 fn values_are_exact_and_canonical() {
     let state = parse(SAMPLE).unwrap();
-    assert_eq!((state.serial, state.lineage.as_str(), state.tainted), (7, "a", true));
+    assert_eq!((state.serial, state.lineage.as_str(), state.taints.len()), (7, "a", 1));
     assert_eq!(
         listed(&state),
         [
