@@ -1,4 +1,4 @@
-//! Merges policy files into one policy, or gives every reason why they are not one.
+//! Merges policy files into one policy, or gives the reasons why they are not one.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::checks::breadth;
 use super::model::{Case, References};
-use super::syntax::{Field, MAX_NAME_BYTES, Record, Template, advice, yaml};
+use super::syntax::{Field, MAX_NAME_BYTES, Record, Template, advice, first_errors, yaml};
 use super::{
     Alert, ClaimRule, Console, Consumer, Diagnostic, EventQueue, Family, Identity, Issuer, Mirror,
     Policy, Producer, Trigger, is_name, quoted,
@@ -59,9 +59,11 @@ pub fn parse(folder: &Path, files: &[PolicyFile]) -> Result<Policy, Vec<Diagnost
             "the policy is empty: no .yaml or .yml file here defines a producer or a consumer";
         diagnostics.push(Diagnostic { file: folder.to_owned(), line: 0, message: message.into() });
     }
-    diagnostics.sort();
-    diagnostics.dedup();
-    if diagnostics.is_empty() { Ok(Policy { warnings, ..policy }) } else { Err(diagnostics) }
+    if diagnostics.is_empty() {
+        Ok(Policy { warnings, ..policy })
+    } else {
+        Err(first_errors(folder, diagnostics))
+    }
 }
 
 type Section<'a> = BTreeMap<&'a str, Field<'a>>;
