@@ -58,6 +58,14 @@ fn a_costly_output_is_named_and_hides_no_secret_outside_itself() {
 }
 
 #[test]
+fn a_stream_that_yields_nothing_is_not_read_to_its_end() {
+    let (header, four_empty_blocks) = ([0x1F, 0x8B, 8, 0, 0, 0, 0, 0, 0, 0], [2, 8, 32, 128, 0]);
+    let stream = [&header[..], &four_empty_blocks.repeat(50_000)].concat();
+    let state = state(&[generated(TOKEN)], &packed(&STANDARD.encode(stream)));
+    assert!(report(&state).notes[0].ends_with("`out`"));
+}
+
+#[test]
 fn near_matches_are_paid_for() {
     let passwords: Vec<_> = (4..40).map(|length| format!("{:~<length$}!x9", "")).collect();
     let holder = resource("app", json!({"passwords": passwords}), &[]);

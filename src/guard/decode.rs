@@ -21,6 +21,7 @@ pub fn readings(
     let mut reader = Reader { inflater: None, has_met_gzip: false, budget, look };
     reader.text(text, MAX_LAYERS);
     if reader.has_met_gzip {
+        inflater.earn(text.len());
         reader.inflater = Some(inflater);
         reader.text(text, MAX_LAYERS);
     }

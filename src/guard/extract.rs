@@ -61,6 +61,7 @@ impl<'a> Extractor<'a> {
         if self.nesting == 0 {
             let bytes = value.key().len() + value.text().len();
             self.scratch.budget.earn(bytes, WORK_PER_BYTE);
+            self.scratch.inflater.earn(bytes);
             self.search.earn(bytes);
         }
         let path = path.filter(|_| !self.marks.is_empty() && !place.marked);

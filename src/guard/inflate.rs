@@ -10,9 +10,15 @@ const MAX_INFLATED_IN_ALL: usize = 32 << 20;
 const WORK_PER_STREAM: u64 = 1024;
 /// A stream of empty blocks yields nothing and still takes time.
 const WORK_PER_PACKED_BYTE: u64 = 32;
+/// Real gzip does not shrink again, so its size follows the input's even inside other gzip. One stream
+/// may be met in several readings of its text.
+const PACKED_BYTES_PER_BYTE: usize = 8;
+const BASE_PACKED_BYTES: usize = 64 << 10;
 
 #[derive(Default)]
 pub struct Inflater {
+    input: usize,
+    packed: usize,
     inflated: usize,
     /// Whether a limit on size cut a stream short.
     pub exhausted: bool,
@@ -25,13 +31,25 @@ pub fn gzip_stream(bytes: &[u8]) -> Option<&[u8]> {
 }
 
 impl Inflater {
+    /// Counts bytes of the state in which streams may lie.
+    pub fn earn(&mut self, bytes: usize) {
+        self.input = self.input.saturating_add(bytes);
+    }
+
     /// A damaged stream gives what came before the damage.
     pub fn inflate(&mut self, stream: &[u8], budget: &mut Budget) -> Vec<u8> {
         let mut inflated = Vec::new();
         if budget.take(1, WORK_PER_STREAM) == 0 {
             return inflated;
         }
-        let paid = budget.take(stream.len(), WORK_PER_PACKED_BYTE);
+        let allowed = (self.input.saturating_mul(PACKED_BYTES_PER_BYTE))
+            .saturating_add(BASE_PACKED_BYTES)
+            .saturating_sub(self.packed);
+        if stream.len() > allowed {
+            budget.fall_short();
+        }
+        let paid = budget.take(stream.len().min(allowed), WORK_PER_PACKED_BYTE);
+        self.packed += paid;
         let limit = MAX_INFLATED_BYTES.min(MAX_INFLATED_IN_ALL.saturating_sub(self.inflated));
         // Most of the budget is left for reading the result.
         let room = (limit as u64).min(budget.left() / 4);
