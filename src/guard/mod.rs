@@ -1,5 +1,8 @@
 //! Decides which outputs are shareable. Nothing else of a state gets past this module.
 
+mod budget;
+#[cfg(test)]
+mod budget_tests;
 mod decode;
 mod documents;
 mod extract;
@@ -7,6 +10,7 @@ mod findings;
 mod fingerprint;
 mod formats;
 mod hunt;
+mod inflate;
 mod keys;
 #[cfg(test)]
 mod kinds;
@@ -19,7 +23,11 @@ mod settings;
 mod shapes;
 #[cfg(test)]
 mod tests;
+#[cfg(test)]
+mod type_tests;
+mod urls;
 
+use std::collections::BTreeSet;
 use std::io::Read;
 
 pub use findings::{Finding, Findings, Report};
@@ -70,6 +78,8 @@ pub struct Screened {
     pub lineage: String,
     pub serial: u64,
     pub tainted: bool,
+    /// Digests of the tainted instances' addresses, 1,000 at most. Past that, a new one may be left out.
+    pub taints: BTreeSet<String>,
     pub outputs: Outputs,
     pub findings: Findings,
 }
@@ -105,7 +115,9 @@ fn judge(state: state::State, mut hunt: hunt::Hunt, rules: &Rules, earlier: &Fin
     let notices = notices::RawNotices::new(messages, &matches);
     let unflagged = state.outputs.iter().filter_map(|(name, output)| match output {
         Output::Sensitive => None,
-        Output::Unflagged { value, .. } => Some((name.as_str(), value.get())),
+        Output::Unflagged { value, ty } => {
+            Some((name.as_str(), findings::Contents { value: value.get(), ty: ty.get() }))
+        }
     });
     let mut findings = earlier.judge(&unflagged.collect(), matches, notes, rules, &state.lineage);
     let mut outputs = Outputs::default();
@@ -126,7 +138,8 @@ fn judge(state: state::State, mut hunt: hunt::Hunt, rules: &Rules, earlier: &Fin
     Screened {
         lineage: crate::digest::of(&state.lineage),
         serial: state.serial,
-        tainted: state.tainted,
+        tainted: !state.taints.is_empty(),
+        taints: state.taints,
         outputs,
         findings,
     }

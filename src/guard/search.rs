@@ -2,8 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::decode::{self, Inflater};
+use super::budget::{Budget, WORK_PER_BYTE};
+use super::decode;
 use super::findings::{Evidence, Match};
+use super::inflate::Inflater;
 use super::needles::{Needle, Needles};
 use super::shapes::fits_a_name;
 use crate::state::{Json, Kind};
@@ -15,6 +17,12 @@ const MAX_NAMES_BYTES: usize = 4 << 20;
 const MAX_PENDING: usize = 10_000;
 /// Only text made to resemble many secrets at once comes near this.
 const MAX_STEPS: u64 = 50_000_000;
+/// A step is a binary search among the secrets.
+const WORK_PER_STEP: u64 = 32;
+/// The outputs are searched again for each batch, so what the secrets come from pays a share.
+const WORK_PER_SOURCE_BYTE: u64 = 32;
+/// For the search in resources' names. Past it the guard withholds more, never less.
+const STEPS_PER_NAME_BYTE: u64 = 8;
 /// Ends each of an output's keys and scalars. It is never part of UTF-8.
 const END: u8 = 0xFF;
 
@@ -28,6 +36,7 @@ pub struct Search {
     pending_count: usize,
     steps: u64,
     has_searched: bool,
+    pub budget: Budget,
     pub limits: Limits,
 }
 
@@ -37,10 +46,13 @@ pub struct Limits {
     pub secrets_before_outputs: bool,
     pub inflation: bool,
     pub steps: bool,
+    /// The outputs that the budget did not cover.
+    pub cut_short: BTreeSet<String>,
 }
 
 struct Target {
     name: String,
+    is_type: bool,
     texts: Vec<u8>,
     best: Option<Match>,
     /// Strong matches, with their addresses, that may yet prove to be part of a resource's name.
@@ -48,13 +60,30 @@ struct Target {
 }
 
 impl Search {
-    pub fn set_outputs<'a>(&mut self, outputs: impl Iterator<Item = (&'a str, Json<'a>)>) {
+    /// Takes each output's name, value and type. A type is shared too, and that of a null or an empty
+    /// collection has attribute names that the value lacks.
+    pub fn set_outputs<'a>(
+        &mut self,
+        outputs: impl Iterator<Item = (&'a str, Json<'a>, Option<Json<'a>>)>,
+    ) {
         self.limits.secrets_before_outputs |= self.has_searched;
-        self.targets.get_or_insert_default().extend(outputs.map(|(name, value)| {
-            let mut texts = Vec::new();
-            flatten(value, &mut texts);
-            Target { name: name.to_owned(), texts, best: None, pending: Vec::new() }
-        }));
+        let targets = self.targets.get_or_insert_default();
+        for (name, value, ty) in outputs {
+            for (part, is_type) in [(Some(value), false), (ty, true)] {
+                let mut texts = Vec::new();
+                part.into_iter().for_each(|part| flatten(part, is_type, &mut texts));
+                if !texts.is_empty() {
+                    self.budget.earn(texts.len(), WORK_PER_BYTE);
+                    let name = name.to_owned();
+                    targets.push(Target { name, is_type, texts, best: None, pending: Vec::new() });
+                }
+            }
+        }
+    }
+
+    /// Counts bytes of the state that are read for secrets.
+    pub fn earn(&mut self, bytes: usize) {
+        self.budget.earn(bytes, WORK_PER_SOURCE_BYTE);
     }
 
     pub fn add(&mut self, needle: Needle) {
@@ -86,11 +115,16 @@ impl Search {
         let mut inflater = Inflater::default();
         // The last output that each needle was found in.
         let mut seen_in = vec![u32::MAX; index.len()];
+        // Each text has its share kept for it, so that a costly one cannot starve those after it.
+        let mut unread: u64 = self.targets.iter().flatten().map(|it| it.texts.len() as u64).sum();
+        let share = WORK_PER_BYTE.min(self.budget.left() / unread.max(1));
         for (number, target) in (0..).zip(self.targets.iter_mut().flatten()) {
-            let Target { texts, best, pending, .. } = target;
-            let mut look = |text: &[u8]| {
-                let room = MAX_STEPS.saturating_sub(self.steps);
-                self.steps += index.find(text, room, |id, needle, at| {
+            let Target { name, is_type, texts, best, pending } = target;
+            let mut look = |text: &[u8], budget: &mut Budget| {
+                // One more than can be paid for, so that being stopped shows as a shortfall.
+                let room =
+                    MAX_STEPS.saturating_sub(self.steps).min(budget.left() / WORK_PER_STEP + 1);
+                let steps = index.find(text, room, |id, needle, at| {
                     if !stands_out(needle, text, at)
                         || seen_in
                             .get_mut(id)
@@ -106,12 +140,22 @@ impl Search {
                         self.pending_count += 1;
                         pending.push((text.to_vec(), address.to_owned()));
                     } else {
-                        improve(best, evidence, address);
+                        improve(best, evidence, address, *is_type);
                     }
                 });
+                self.steps += steps;
+                budget.take(steps as usize, WORK_PER_STEP);
             };
-            for text in texts.split(|byte| *byte == END).filter(|text| !text.is_empty()) {
-                decode::readings(text, &mut inflater, &mut look);
+            let shortfalls = self.budget.shortfalls();
+            for ended in texts.split_inclusive(|byte| *byte == END) {
+                unread = unread.saturating_sub(ended.len() as u64);
+                self.budget.reserve(unread * share);
+                if let Some(text) = ended.strip_suffix(&[END]).filter(|text| !text.is_empty()) {
+                    decode::readings(text, &mut inflater, &mut self.budget, &mut look);
+                }
+            }
+            if self.budget.shortfalls() > shortfalls {
+                self.limits.cut_short.insert(name.clone());
             }
         }
         self.limits.inflation |= inflater.exhausted;
@@ -128,34 +172,39 @@ impl Search {
         }
         // What is part of a resource's name is known to all who can list that resource.
         let mut public = BTreeSet::new();
-        self.batch.index().find(&self.names, MAX_STEPS, |_, needle, at| {
+        let max_steps = MAX_STEPS.min(self.names.len() as u64 * STEPS_PER_NAME_BYTE);
+        self.batch.index().find(&self.names, max_steps, |_, needle, at| {
             if stands_out(needle, &self.names, at) {
                 public.insert(needle.text);
             }
         });
-        let settle = |Target { name, mut best, pending, .. }| {
+        let mut matches = BTreeMap::<String, Match>::new();
+        for Target { name, is_type, mut best, pending, .. } in targets {
             for (text, address) in pending {
                 let is_public = public.contains(text.as_slice());
-                improve(
-                    &mut best,
-                    if is_public { Evidence::Weak } else { Evidence::Strong },
-                    &address,
-                );
+                let evidence = if is_public { Evidence::Weak } else { Evidence::Strong };
+                improve(&mut best, evidence, &address, is_type);
             }
-            Some((name, best?))
-        };
-        targets.into_iter().filter_map(settle).collect()
+            // An output's value comes before its type, and so wins a tie.
+            if let Some(best) = best
+                && matches.get(&name).is_none_or(|known| known.evidence < best.evidence)
+            {
+                matches.insert(name, best);
+            }
+        }
+        matches
     }
 }
 
-fn improve(best: &mut Option<Match>, evidence: Evidence, address: &str) {
+fn improve(best: &mut Option<Match>, evidence: Evidence, address: &str, in_type: bool) {
     if best.as_ref().is_none_or(|best| best.evidence < evidence) {
-        *best = Some(Match { evidence, address: address.to_owned() });
+        *best = Some(Match { evidence, address: address.to_owned(), in_type });
     }
 }
 
-fn flatten(value: Json, texts: &mut Vec<u8>) {
-    if matches!(value.kind(), Kind::String | Kind::Number) {
+/// Of a type it takes only the keys, since its other words are Terraform's own.
+fn flatten(value: Json, is_type: bool, texts: &mut Vec<u8>) {
+    if !is_type && matches!(value.kind(), Kind::String | Kind::Number) {
         texts.extend_from_slice(value.text().as_bytes());
         texts.push(END);
     }
@@ -164,7 +213,7 @@ fn flatten(value: Json, texts: &mut Vec<u8>) {
             texts.extend_from_slice(child.key().as_bytes());
             texts.push(END);
         }
-        flatten(child, texts);
+        flatten(child, is_type, texts);
     }
 }
 

@@ -1,4 +1,4 @@
-//! Merges policy files into one policy, or gives every reason why they are not one.
+//! Merges policy files into one policy, or gives the reasons why they are not one.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -12,7 +12,7 @@ use super::model::{
 };
 use super::sources::EventQueue;
 use super::syntax::{
-    Diagnostic, Field, MAX_NAME_BYTES, Record, Template, advice, is_name, quoted, yaml,
+    Diagnostic, Field, MAX_NAME_BYTES, Record, Template, advice, first_errors, is_name, quoted, yaml,
 };
 use super::triggers::{Alert, Trigger};
 use crate::pattern::{Pattern, Patterns};
@@ -62,9 +62,11 @@ pub fn parse(folder: &Path, files: &[PolicyFile]) -> Result<Policy, Vec<Diagnost
             "the policy is empty: no .yaml or .yml file here defines a producer or a consumer";
         diagnostics.push(Diagnostic { file: folder.to_owned(), line: 0, message: message.into() });
     }
-    diagnostics.sort();
-    diagnostics.dedup();
-    if diagnostics.is_empty() { Ok(Policy { warnings, ..policy }) } else { Err(diagnostics) }
+    if diagnostics.is_empty() {
+        Ok(Policy { warnings, ..policy })
+    } else {
+        Err(first_errors(folder, diagnostics))
+    }
 }
 
 type Section<'a> = BTreeMap<&'a str, Field<'a>>;

@@ -1,9 +1,11 @@
 //! Reads resources one instance at a time, into buffers that are reused.
 
-use super::StateError;
+use super::fields::Fields;
 use super::observer::{Instance, Observer, Resource};
 use super::scanner::{Kind, Scanner};
+use super::taints::{self, Lowest};
 use super::tree::{Capacity, Tree};
+use super::{Json, StateError};
 
 const PART: Capacity = Capacity { text_bytes: 8 << 20, scalar_bytes: 2 << 20, values: 250_000 };
 /// For instances that come before their resource's type and name, as in a file with sorted keys.
@@ -13,8 +15,8 @@ type Result<T> = std::result::Result<T, StateError>;
 
 #[derive(Default)]
 pub struct Resources {
-    /// Whether a failed apply left a resource half made.
-    pub tainted: bool,
+    /// Digests of the addresses of tainted instances.
+    pub taints: Lowest,
     parts: Parts,
 }
 
@@ -31,7 +33,9 @@ impl Resources {
     pub fn read(&mut self, scanner: &mut Scanner, observer: &mut impl Observer) -> Result<()> {
         let mut resource = Resource::default();
         let (mut waiting, mut waiting_bytes) = (Vec::new(), 0);
-        scanner.members(|scanner, key| {
+        // The rest of their address may come after them.
+        let mut tainted_indexes = Lowest::default();
+        scanner.fields(["module", "mode", "type", "name", "instances"], |scanner, key| {
             let mut text = || scanner.short_text().map(Option::unwrap_or_default);
             match key {
                 b"module" => resource.module = text()?,
@@ -39,7 +43,9 @@ impl Resources {
                 b"type" => resource.ty = text()?,
                 b"name" => resource.name = text()?,
                 b"instances" => scanner.elements(|scanner| {
-                    self.read_instance(scanner)?;
+                    if self.read_instance(scanner)? {
+                        tainted_indexes.insert(taints::index_text(self.parts.index.root()));
+                    }
                     if resource.ty.is_empty() || resource.name.is_empty() {
                         waiting_bytes += self.parts.trees().map(Tree::bytes).iter().sum::<usize>();
                         if waiting_bytes <= MAX_WAITING_BYTES {
@@ -56,17 +62,24 @@ impl Resources {
             Ok(())
         })?;
         waiting.iter().for_each(|parts| parts.show(&resource, observer));
+        for index in &tainted_indexes.0 {
+            self.taints.insert(taints::digest_of(&resource, index));
+        }
         Ok(())
     }
 
-    fn read_instance(&mut self, scanner: &mut Scanner) -> Result<()> {
+    /// Returns whether the instance is tainted.
+    fn read_instance(&mut self, scanner: &mut Scanner) -> Result<bool> {
+        let mut is_tainted = false;
         let Parts { index, attributes, flat_attributes, sensitive_paths } = &mut self.parts;
         for tree in [&mut *index, attributes, flat_attributes, sensitive_paths] {
             tree.clear();
         }
-        scanner.members(|scanner, key| match key {
+        let names =
+            ["status", "index_key", "attributes", "attributes_flat", "sensitive_attributes"];
+        scanner.fields(names, |scanner, key| match key {
             b"status" => {
-                self.tainted |= scanner.short_text()?.as_deref() == Some("tainted");
+                is_tainted = scanner.short_text()?.as_deref() == Some("tainted");
                 Ok(())
             }
             b"index_key" => index.read(scanner, PART),
@@ -74,7 +87,9 @@ impl Resources {
             b"attributes_flat" => flat_attributes.read(scanner, PART),
             b"sensitive_attributes" => sensitive_paths.read(scanner, PART),
             _ => scanner.skip(),
-        })
+        })?;
+        sensitive_paths.root().map_or(Ok(()), check_path_keys)?;
+        Ok(is_tainted)
     }
 
     /// A module's `resources` in formats 1 to 3: an object whose keys are addresses.
@@ -102,12 +117,17 @@ impl Resources {
                 ty: words.next().unwrap_or_default(),
                 name: words.next().unwrap_or_default(),
             };
+            let Some(entry) = entry.root() else { return Ok(()) };
+            Fields::new(["primary", "deposed", "tainted"]).check_all(entry)?;
             // `primary` is one instance; `deposed` and `tainted` are lists of them.
-            let members = entry.root().into_iter().flat_map(|entry| entry.children());
-            let instances = members.flat_map(|member| {
+            let instances = entry.children().flat_map(|member| {
                 member.children().filter(move |_| member.kind() == Kind::Array).chain([member])
             });
-            for attributes in instances.filter_map(|instance| instance.get("attributes")) {
+            let mut is_tainted = entry.get("tainted").is_some_and(|all| all.children().count() > 0);
+            for instance in instances {
+                Fields::new(["attributes", "tainted"]).check_all(instance)?;
+                is_tainted |= instance.get("tainted").is_some_and(|flag| flag.text() == "true");
+                let Some(attributes) = instance.get("attributes") else { continue };
                 observer.instance(Instance {
                     resource: &resource,
                     index: None,
@@ -116,9 +136,20 @@ impl Resources {
                     sensitive_paths: None,
                 });
             }
+            if is_tainted {
+                let index = words.next().map(|index| format!("[{index}]")).unwrap_or_default();
+                self.taints.insert(taints::digest_of(&resource, &index));
+            }
             Ok(())
         })
     }
+}
+
+/// A step of a sensitive path has a type and a value, and so has the index that its value may be.
+fn check_path_keys(paths: Json) -> Result<()> {
+    let steps = paths.children().flat_map(Json::children);
+    (steps.flat_map(|step| [step].into_iter().chain(step.get("value"))))
+        .try_for_each(|object| Fields::new(["type", "value"]).check_all(object))
 }
 
 impl Parts {
