@@ -39,7 +39,7 @@ pub struct Serve {
     /// How often each source is checked when nobody reads it
     #[arg(long, env = "OUTCROP_POLL_INTERVAL", value_name = "DURATION", default_value = "30s", value_parser = parse_duration)]
     poll_interval: Duration,
-    /// The certificate chain, in PEM
+    /// The certificate chain, in PEM; a renewal needs no restart
     #[arg(long, env = "OUTCROP_TLS_CERT", value_name = "FILE", requires = "tls_key")]
     tls_cert: Option<PathBuf>,
     /// The certificate's private key, in PEM

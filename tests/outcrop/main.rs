@@ -6,6 +6,7 @@ mod alerts;
 mod app_configuration_mirror;
 mod audit;
 mod canary;
+mod certificates;
 mod ci_triggers;
 mod client_commands;
 mod completions;
