@@ -2,10 +2,11 @@
 
 use std::collections::HashSet;
 use std::fs;
+use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::support::Site;
+use crate::support::{Process, Site, run};
 
 fn lines(site: &Site) -> Vec<Value> {
     let text = fs::read_to_string(site.path("logs/audit.log")).unwrap();
@@ -99,4 +100,60 @@ async fn reads_fail_while_the_log_cannot_be_written() {
     fs::create_dir(site.path("logs")).unwrap();
     payments.outputs("network").await.ok();
     assert_eq!(lines(&site).len(), 1);
+}
+
+/// Puts a FIFO in the log's place. With no reader, opening it hangs as a dead volume does.
+fn hang_log(site: &Site) {
+    run(Command::new("mkfifo").arg(site.path("logs/fifo"))).success();
+    fs::rename(site.path("logs/fifo"), site.path("logs/audit.log")).unwrap();
+}
+
+#[tokio::test]
+async fn a_log_that_hangs_fails_reads_but_not_probes_or_shutdown() {
+    let site = audited_site();
+    let server = site.serve_with(&["--audit-log", "logs/audit.log"]).await;
+    let payments = server.client("payments");
+    payments.outputs("network").await.ok();
+
+    hang_log(&site);
+    for refused in futures::future::join_all((0..20).map(|_| payments.outputs("network"))).await {
+        refused.assert_problem(503, "audit_unavailable");
+        server.anonymous().get("/healthz").await.ok();
+    }
+
+    let log = server.stop().await;
+    assert_eq!(log.matches("the audit log cannot be written").count(), 1, "{log}");
+}
+
+#[tokio::test]
+async fn reads_resume_when_a_hang_ends_and_the_late_line_is_kept() {
+    let site = audited_site();
+    let server = site.serve_with(&["--audit-log", "logs/audit.log"]).await;
+    let payments = server.client("payments");
+    hang_log(&site);
+    let refused = payments.outputs("network").await;
+    refused.assert_problem(503, "audit_unavailable");
+
+    // Opened for writing too, so that it does not end between batches.
+    let mut drain = Process::spawn(
+        Command::new("sh").args(["-c", "exec cat <>audit.log"]).current_dir(site.path("logs")),
+    );
+    let served = payments.outputs("network").await;
+
+    served.ok();
+    for answer in [refused, served] {
+        let id = answer.header("x-request-id");
+        drain.wait_for_line("the line is written", |line| line.contains(id).then_some(())).await;
+    }
+}
+
+#[tokio::test]
+async fn a_log_that_hangs_at_the_start_is_a_failure_that_names_it() {
+    let site = audited_site();
+    hang_log(&site);
+
+    let mut server = Process::spawn(&mut site.serve_command(&["--audit-log", "logs/audit.log"]));
+
+    assert_eq!(server.wait().await.code(), Some(1));
+    assert!(server.stderr().contains("cannot open the audit log logs/audit.log: timed out"));
 }

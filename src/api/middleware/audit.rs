@@ -1,11 +1,15 @@
 //! The audit log: one JSON line for each request, written before its answer leaves.
+//!
+//! Only the log's own thread touches the file, so a volume that hangs stops no worker.
 
+use std::cell::RefCell;
 use std::fs::OpenOptions;
 use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::path::Path;
+use std::rc::Rc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use actix_web::{HttpMessage, HttpRequest};
@@ -49,59 +53,84 @@ struct Batch {
     written: watch::Sender<bool>,
 }
 
-struct Sink {
-    path: Option<PathBuf>,
-    failed: bool,
+async fn outcome(mut written: watch::Receiver<bool>) -> bool {
+    written.changed().await.is_ok() && *written.borrow()
 }
 
+/// One worker's way to the log. It gathers the lines of the worker's requests, so that they share
+/// one timer, and one wake-up of each thread.
+#[derive(Clone)]
+pub struct Recorder {
+    log: AuditLog,
+    gathered: Rc<RefCell<Option<Batch>>>,
+}
+
+impl Recorder {
+    pub fn new(log: AuditLog) -> Self {
+        Self { log, gathered: Rc::default() }
+    }
+
+    /// Returns whether the line was written in time.
+    pub async fn write(&self, line: &[u8]) -> bool {
+        outcome(self.gather(line)).await
+    }
+
+    fn gather(&self, line: &[u8]) -> watch::Receiver<bool> {
+        let mut gathered = self.gathered.borrow_mut();
+        let batch = gathered.get_or_insert_with(|| {
+            // The task runs after the requests that are ready now, and outlives any that hang up.
+            actix_web::rt::spawn(self.clone().hand_over());
+            Batch::default()
+        });
+        batch.lines.extend_from_slice(line);
+        batch.lines.push(b'\n');
+        batch.written.subscribe()
+    }
+
+    async fn hand_over(self) {
+        if let Some(Batch { lines, written }) = self.gathered.take() {
+            written.send_replace(self.log.write(lines).await);
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct AuditLog(Arc<Queue>);
+
+#[derive(Default)]
 struct Queue {
     next: Mutex<Batch>,
-    is_due: Condvar,
-    sink: Mutex<Sink>,
-}
-
-pub struct AuditLog {
-    queue: Arc<Queue>,
-    /// A file takes a write at once, and waking a thread would cost more. A pipe may block.
-    is_file: bool,
+    has_lines: Condvar,
     failing: AtomicBool,
 }
 
 impl AuditLog {
     /// Appends to the file, or to standard output.
     pub fn open(path: Option<&Path>) -> anyhow::Result<Self> {
+        let queue = Arc::new(Queue::default());
+        let (served, file) = (queue.clone(), path.map(Path::to_owned));
+        let (report, opened) = mpsc::channel();
+        // Nothing joins this thread, so the process can end while a write hangs.
+        std::thread::Builder::new().name("audit".into()).spawn(move || {
+            report.send(append(file.as_deref(), b"")).ok();
+            served.write_all(file.as_deref());
+        })?;
         if let Some(path) = path {
-            append(path, b"")
+            let opened = opened.recv_timeout(PATIENCE);
+            opened
+                .unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into()))
                 .with_context(|| format!("cannot open the audit log {}", path.display()))?;
         }
-        let sink = Sink { path: path.map(Path::to_owned), failed: false }.into();
-        let queue = Arc::new(Queue { next: Mutex::default(), is_due: Condvar::new(), sink });
-        let served = queue.clone();
-        std::thread::Builder::new().name("audit".into()).spawn(move || served.write_all())?;
-        Ok(Self {
-            queue,
-            is_file: path.is_some_and(Path::is_file),
-            failing: AtomicBool::new(false),
-        })
+        Ok(Self(queue))
     }
 
-    /// Returns whether the line was written. Under load callers wait; no line is dropped.
-    pub async fn write(&self, line: &[u8]) -> bool {
-        let mut succeeded = false;
-        if let Some(mut written) = self.queue.add(line) {
-            // Lets this thread's other requests join the batch.
-            tokio::task::yield_now().await;
-            if written.has_changed().is_ok_and(|changed| !changed) {
-                match self.is_file.then(|| self.queue.sink.try_lock()).flatten() {
-                    Some(mut sink) => self.queue.write_next(&mut sink),
-                    None => _ = self.queue.is_due.notify_one(),
-                }
-            }
-            let outcome = tokio::time::timeout(PATIENCE, written.changed()).await;
-            succeeded = outcome.is_ok() && *written.borrow();
-        }
-        if self.failing.load(Ordering::Relaxed) == succeeded {
-            self.failing.store(!succeeded, Ordering::Relaxed);
+    /// Lines that are late stay in the queue, since they may be the only record of an action.
+    async fn write(&self, lines: Vec<u8>) -> bool {
+        let succeeded = match self.0.add(lines) {
+            Some(written) => tokio::time::timeout(PATIENCE, outcome(written)).await == Ok(true),
+            None => false,
+        };
+        if self.0.failing.swap(!succeeded, Ordering::Relaxed) == succeeded {
             match succeeded {
                 true => tracing::info!("the audit log is written again"),
                 false => tracing::error!("the audit log cannot be written, so requests fail"),
@@ -113,45 +142,54 @@ impl AuditLog {
 
 impl Queue {
     /// `None` if the writer has been stuck for so long that the queue is full.
-    fn add(&self, line: &[u8]) -> Option<watch::Receiver<bool>> {
-        let mut batch =
-            Some(self.next.lock()).filter(|batch| batch.lines.len() < MAX_QUEUED_BYTES)?;
-        batch.lines.extend_from_slice(line);
-        batch.lines.push(b'\n');
-        Some(batch.written.subscribe())
+    fn add(&self, mut lines: Vec<u8>) -> Option<watch::Receiver<bool>> {
+        let mut next = self.next.lock();
+        if next.lines.len() >= MAX_QUEUED_BYTES {
+            return None;
+        }
+        next.lines.append(&mut lines);
+        let written = next.written.subscribe();
+        drop(next);
+        self.has_lines.notify_one();
+        Some(written)
     }
 
-    fn write_all(&self) {
+    fn take(&self) -> Batch {
+        let mut next = self.next.lock();
+        self.has_lines.wait_while(&mut next, |next| next.lines.is_empty());
+        std::mem::take(&mut *next)
+    }
+
+    fn write_all(&self, file: Option<&Path>) {
+        let mut failed = false;
         loop {
-            let mut next = self.next.lock();
-            // The time-out is for a line whose client hung up before it woke anyone.
-            while next.lines.is_empty() {
-                self.is_due.wait_for(&mut next, Duration::from_secs(1));
+            let Batch { mut lines, written } = self.take();
+            if failed {
+                // That write may have left half a line.
+                lines.insert(0, b'\n');
             }
-            drop(next);
-            self.write_next(&mut self.sink.lock());
+            failed = append(file, &lines).is_err();
+            written.send_replace(!failed);
         }
-    }
-
-    fn write_next(&self, sink: &mut Sink) {
-        let Batch { mut lines, written } = std::mem::take(&mut *self.next.lock());
-        if lines.is_empty() {
-            return;
-        }
-        if sink.failed {
-            // That write may have left half a line.
-            lines.insert(0, b'\n');
-        }
-        let result = match &sink.path {
-            Some(path) => append(path, &lines),
-            None => io::stdout().write_all(&lines),
-        };
-        sink.failed = result.is_err();
-        written.send_replace(!sink.failed);
     }
 }
 
 /// Opens the file for each batch, so that it can be rotated by renaming it.
-fn append(path: &Path, bytes: &[u8]) -> io::Result<()> {
+fn append(file: Option<&Path>, bytes: &[u8]) -> io::Result<()> {
+    let Some(path) = file else { return io::stdout().write_all(bytes) };
     OpenOptions::new().create(true).append(true).mode(0o640).open(path)?.write_all(bytes)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_full_queue_refuses_lines_until_the_writer_takes_them() {
+        let queue = Queue::default();
+        assert!(queue.add(vec![b'\n'; MAX_QUEUED_BYTES]).is_some());
+        assert!(queue.add(vec![b'\n']).is_none());
+        assert_eq!(queue.take().lines.len(), MAX_QUEUED_BYTES);
+        assert!(queue.add(vec![b'\n']).is_some());
+    }
 }

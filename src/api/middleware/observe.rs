@@ -11,10 +11,10 @@ use actix_web::{Error, HttpMessage, web};
 use serde::Serialize;
 use tracing::Instrument;
 
-use super::audit::Trail;
+use super::audit::{Recorder, Trail};
 use super::trace;
 use crate::api::routes::hcp;
-use crate::api::{AuditLog, Problem, Shared};
+use crate::api::{Problem, Shared};
 use crate::broker::Freshness;
 
 const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
@@ -52,7 +52,7 @@ struct Line<'a> {
 
 pub async fn observe(
     broker: Shared,
-    audit: web::Data<AuditLog>,
+    audit: web::ThinData<Recorder>,
     request: ServiceRequest,
     next: Next<impl MessageBody + 'static>,
 ) -> Result<ServiceResponse<BoxBody>, Error> {

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use actix_web::dev::Server;
 use actix_web::{App, HttpServer, middleware, web};
 
+use super::middleware::audit::Recorder;
 use super::middleware::{observe, unread};
 use super::{AuditLog, Problem, Rates, routes};
 use crate::broker::Broker;
@@ -25,13 +26,12 @@ pub fn server(
     listener: TcpListener,
     tls: Option<rustls::ServerConfig>,
 ) -> std::io::Result<Server> {
-    let (broker, audit) = (web::Data::new(broker), web::Data::new(audit));
-    let rates = web::Data::new(rates);
+    let (broker, rates) = (web::Data::new(broker), web::Data::new(rates));
     let workers = std::thread::available_parallelism().map_or(1, usize::from);
     let server = HttpServer::new(move || {
         App::new()
             .app_data(broker.clone())
-            .app_data(audit.clone())
+            .app_data(web::ThinData(Recorder::new(audit.clone())))
             .app_data(rates.clone())
             .configure(routes::configure)
             .configure(pages)
