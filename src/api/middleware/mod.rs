@@ -1,6 +1,7 @@
 //! What happens around every request, whatever its route.
 
 pub mod audit;
+pub mod large;
 pub mod observe;
 pub mod rates;
 mod trace;

@@ -12,7 +12,7 @@ use serde::Serialize;
 use tracing::Instrument;
 
 use super::audit::{Recorder, Trail};
-use super::trace;
+use super::{large, trace};
 use crate::api::routes::hcp;
 use crate::api::{Problem, Shared};
 use crate::broker::Freshness;
@@ -61,7 +61,9 @@ pub async fn observe(
     let span = tracing::info_span!("request", request_id = id);
     let trace = trace::begin(&request);
     let response = trace.over(next.call(request).instrument(span)).await?;
-    let mut response = hcp::translate(with_problem(response.map_into_boxed_body()));
+    let response = hcp::translate(with_problem(response.map_into_boxed_body()));
+    // Before the wait for the audit log, in which copies would pile up.
+    let mut response = large::share(response);
     let route = response.request().match_pattern().unwrap_or_else(|| "unmatched".into());
     if !UNAUDITED.iter().any(|unaudited| route.starts_with(unaudited)) {
         let written = match audit_line(&response, &id, &route) {

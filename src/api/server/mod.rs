@@ -10,7 +10,7 @@ use actix_web::dev::Server;
 use actix_web::{App, HttpServer, middleware, web};
 
 use super::middleware::audit::Recorder;
-use super::middleware::{observe, unread};
+use super::middleware::{large, observe, unread};
 use super::{AuditLog, Problem, Rates, routes};
 use crate::broker::Broker;
 
@@ -27,12 +27,14 @@ pub fn server(
     tls: Option<rustls::ServerConfig>,
 ) -> std::io::Result<Server> {
     let (broker, rates) = (web::Data::new(broker), web::Data::new(rates));
+    let in_flight = web::Data::new(large::InFlight::default());
     let workers = std::thread::available_parallelism().map_or(1, usize::from);
     let server = HttpServer::new(move || {
         App::new()
             .app_data(broker.clone())
             .app_data(web::ThinData(Recorder::new(audit.clone())))
             .app_data(rates.clone())
+            .app_data(in_flight.clone())
             .configure(routes::configure)
             .configure(pages)
             .default_service(web::to(async || Err::<String, _>(Problem::not_found())))
