@@ -57,6 +57,7 @@ mod s3_source;
 mod sample_states;
 mod scan;
 mod slow_apply;
+mod slow_readers;
 mod sources;
 mod ssm_limits;
 mod ssm_mirror;

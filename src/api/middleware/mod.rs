@@ -4,5 +4,6 @@ pub mod audit;
 pub mod large;
 pub mod observe;
 pub mod rates;
+pub mod read_ahead;
 mod trace;
 pub mod unread;
