@@ -11,10 +11,10 @@ use actix_web::{Error, HttpMessage, web};
 use serde::Serialize;
 use tracing::Instrument;
 
-use super::audit::Trail;
-use super::trace;
+use super::audit::{Recorder, Trail};
+use super::{large, trace};
 use crate::api::routes::hcp;
-use crate::api::{AuditLog, Problem, Shared};
+use crate::api::{Problem, Shared};
 use crate::broker::Freshness;
 
 const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
@@ -52,7 +52,7 @@ struct Line<'a> {
 
 pub async fn observe(
     broker: Shared,
-    audit: web::Data<AuditLog>,
+    audit: web::ThinData<Recorder>,
     request: ServiceRequest,
     next: Next<impl MessageBody + 'static>,
 ) -> Result<ServiceResponse<BoxBody>, Error> {
@@ -61,7 +61,9 @@ pub async fn observe(
     let span = tracing::info_span!("request", request_id = id);
     let trace = trace::begin(&request);
     let response = trace.over(next.call(request).instrument(span)).await?;
-    let mut response = hcp::translate(with_problem(response.map_into_boxed_body()));
+    let response = hcp::translate(with_problem(response.map_into_boxed_body()));
+    // Before the wait for the audit log, in which copies would pile up.
+    let mut response = large::share(response);
     let route = response.request().match_pattern().unwrap_or_else(|| "unmatched".into());
     if !UNAUDITED.iter().any(|unaudited| route.starts_with(unaudited)) {
         let written = match audit_line(&response, &id, &route) {
