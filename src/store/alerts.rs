@@ -3,8 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use sqlx::AnyConnection;
-
+use super::connection::Connection;
 use super::{Progress, Result, Store, TriggerWrites, deliveries};
 use crate::policy::ALERTS;
 use crate::release::Event;
@@ -107,7 +106,7 @@ impl TriggerWrites {
     }
 }
 
-pub(super) async fn raise(connection: &mut AnyConnection, event: &Event) -> Result<()> {
+pub(super) async fn raise(connection: &mut Connection, event: &Event) -> Result<()> {
     if event.is_routine_hold() {
         return Ok(());
     }

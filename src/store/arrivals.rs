@@ -1,8 +1,8 @@
 //! Where each release came from, and when it first reached each mirror and reader.
 
 use jiff::Timestamp;
-use sqlx::AnyConnection;
 
+use super::connection::Connection;
 use super::{Progress, Result, Store};
 use crate::release::{Head, LastRead};
 
@@ -63,7 +63,7 @@ impl Store {
 
 /// For a head whose release is new.
 pub(super) async fn published(
-    connection: &mut AnyConnection,
+    connection: &mut Connection,
     producer: &str,
     head: &Head,
 ) -> Result<()> {
@@ -84,7 +84,7 @@ pub(super) async fn published(
 }
 
 pub(super) async fn read(
-    connection: &mut AnyConnection,
+    connection: &mut Connection,
     producer: &str,
     read: &LastRead,
 ) -> Result<()> {
@@ -103,7 +103,7 @@ pub(super) async fn read(
 
 /// Notes the release of the progress's head, if the mirror has done all that it can for it.
 pub(super) async fn mirrored(
-    connection: &mut AnyConnection,
+    connection: &mut Connection,
     [producer, consumer, location]: [&str; 3],
     progress: &Progress,
 ) -> Result<()> {

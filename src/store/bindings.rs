@@ -20,7 +20,7 @@ impl Store {
     }
 
     pub async fn bind(&self, bindings: &[(&String, &Binding)]) -> Result<()> {
-        let mut transaction = self.begin_fenced().await?;
+        let mut transaction = self.begin_fenced(&self.writer).await?;
         for (name, binding) in bindings {
             sqlx::query(
                 "INSERT INTO bindings (name, location, state_key, appeared) VALUES ($1, $2, $3, $4)

@@ -59,7 +59,7 @@ impl Store {
         if pairs.is_empty() {
             return Ok(());
         }
-        let mut transaction = self.begin_fenced().await?;
+        let mut transaction = self.begin_fenced(&self.writer).await?;
         for (first, second) in &pairs {
             for statement in statements {
                 sqlx::query(*statement).bind(first).bind(second).execute(&mut *transaction).await?;

@@ -2,9 +2,10 @@
 //! new migration needs no change here.
 
 use futures::TryStreamExt;
-use sqlx::{AnyConnection, AssertSqlSafe, Row};
+use sqlx::{AssertSqlSafe, Row};
 
-use super::{Result, Store, StoreError};
+use super::connection::Connection;
+use super::{LONG_WORK, Result, Store, StoreError};
 
 impl Store {
     /// Copies everything in one transaction, and reports each table with its number of rows.
@@ -15,7 +16,8 @@ impl Store {
         )
         .fetch_all(&self.reader)
         .await?;
-        let mut transaction = target.writer.begin().await?;
+        let connection = target.writer.acquire().await?.for_long_work(LONG_WORK).await?;
+        let mut transaction = connection.begin().await?;
         for table in tables {
             let lock = format!("LOCK TABLE \"{table}\" IN EXCLUSIVE MODE");
             sqlx::query(AssertSqlSafe(lock)).execute(&mut *transaction).await?;
@@ -31,7 +33,7 @@ impl Store {
         Ok(transaction.commit().await?)
     }
 
-    async fn copy_table(&self, table: &str, target: &mut AnyConnection) -> Result<u64> {
+    async fn copy_table(&self, table: &str, target: &mut Connection) -> Result<u64> {
         let columns = sqlx::query_as("SELECT name, type FROM pragma_table_info($1)").bind(table);
         let columns: Vec<(String, String)> = columns.fetch_all(&self.reader).await?;
         let names: Vec<_> = columns.iter().map(|(name, _)| format!("\"{name}\"")).collect();
@@ -40,7 +42,8 @@ impl Store {
         let insert = format!("INSERT INTO \"{table}\" ({names}) VALUES ({places})");
 
         let select = sqlx::query(AssertSqlSafe(format!("SELECT {names} FROM \"{table}\"")));
-        let (mut rows, mut count) = (select.fetch(&self.reader), 0);
+        let mut source = self.reader.acquire().await?.for_long_work(LONG_WORK).await?;
+        let (mut rows, mut count) = (select.fetch(&mut source), 0);
         while let Some(row) = rows.try_next().await? {
             let mut query = sqlx::query(AssertSqlSafe(insert.as_str()));
             for (index, (_, kind)) in columns.iter().enumerate() {

@@ -1,8 +1,7 @@
 //! How far each trigger has announced each producer. A cursor is made in the transaction of the
 //! first release that its trigger should hear of, so no crash can lose one.
 
-use sqlx::AnyConnection;
-
+use super::connection::Connection;
 use super::{Result, Store, TriggerWrites};
 use crate::trigger::Delivery;
 
@@ -55,7 +54,7 @@ impl Store {
             sqlx::query_as("SELECT consumer, trigger_name, producer FROM cursors")
                 .fetch_all(&self.reader)
                 .await?;
-        let mut transaction = self.begin_fenced().await?;
+        let mut transaction = self.begin_fenced(&self.writer).await?;
         for (consumer, trigger, producer) in rows {
             let key = CursorKey { consumer, trigger, producer };
             if keep(&key) {
@@ -108,7 +107,7 @@ impl TriggerWrites {
 
 /// Gives triggers that have no cursor yet one at the previous release.
 pub(super) async fn start(
-    connection: &mut AnyConnection,
+    connection: &mut Connection,
     keys: &[CursorKey],
     previous: i64,
 ) -> Result<()> {
@@ -128,11 +127,7 @@ pub(super) async fn start(
 }
 
 /// Moves the cursors that were up to date past a release that is not to be announced.
-pub(super) async fn skip(
-    connection: &mut AnyConnection,
-    producer: &str,
-    release: i64,
-) -> Result<()> {
+pub(super) async fn skip(connection: &mut Connection, producer: &str, release: i64) -> Result<()> {
     sqlx::query("UPDATE cursors SET delivered_release = $2 WHERE producer = $1 AND delivered_release = $2 - 1")
         .bind(producer)
         .bind(release)

@@ -1,8 +1,8 @@
 //! The log of deliveries and their attempts, which is also the queue of those that no cursor drives.
 
 use jiff::Timestamp;
-use sqlx::{Any, AnyConnection, Transaction};
 
+use super::connection::{Connection, Transaction};
 use super::{CursorKey, Result, Store, events};
 use crate::release::Event;
 use crate::trigger::{Attempt, Delivery, DeliveryRecord, DeliveryState, Message};
@@ -120,7 +120,7 @@ impl Store {
     }
 
     pub async fn trigger_writes(&self) -> Result<TriggerWrites> {
-        Ok(TriggerWrites(self.begin_fenced().await?))
+        Ok(TriggerWrites(self.begin_fenced(&self.writer).await?))
     }
 
     /// Not fenced: a call that was made is recorded even if the policy has changed since.
@@ -130,7 +130,7 @@ impl Store {
 }
 
 /// One transaction. A method that gives `false` found that another writer had come first.
-pub struct TriggerWrites(pub(super) Transaction<'static, Any>);
+pub struct TriggerWrites(pub(super) Transaction);
 
 impl TriggerWrites {
     /// Adds a cursor's delivery, or updates any that is still pending.
@@ -178,12 +178,12 @@ impl TriggerWrites {
     }
 }
 
-pub(super) async fn enqueue(connection: &mut AnyConnection, message: &Message) -> Result<()> {
+pub(super) async fn enqueue(connection: &mut Connection, message: &Message) -> Result<()> {
     upsert(connection, message, true, DeliveryState::Pending, "queued").await.map(drop)
 }
 
 async fn upsert(
-    connection: &mut AnyConnection,
+    connection: &mut Connection,
     message: &Message,
     queued: bool,
     state: DeliveryState,

@@ -3,8 +3,8 @@
 use std::sync::atomic::{AtomicI64, Ordering};
 
 use jiff::Timestamp;
-use sqlx::AnyConnection;
 
+use super::connection::Connection;
 use super::{Result, Store};
 use crate::release::{Event, EventKind};
 
@@ -35,7 +35,7 @@ impl Store {
     }
 
     pub async fn record(&self, event: &Event) -> Result<()> {
-        insert(&mut *self.writer.acquire().await?, event).await
+        insert(&mut self.writer.acquire().await?, event).await
     }
 
     pub async fn forget_events_before(&self, cutoff: Timestamp) -> Result<()> {
@@ -45,7 +45,7 @@ impl Store {
     }
 }
 
-pub(super) async fn insert(connection: &mut AnyConnection, event: &Event) -> Result<()> {
+pub(super) async fn insert(connection: &mut Connection, event: &Event) -> Result<()> {
     sqlx::query(
         "INSERT INTO events (at_microseconds, kind, producer, event) VALUES ($1, $2, $3, $4)",
     )

@@ -3,6 +3,7 @@
 mod alerts;
 mod arrivals;
 mod bindings;
+mod connection;
 mod controls;
 mod copy;
 mod cursors;
@@ -10,14 +11,20 @@ mod deliveries;
 mod events;
 mod mirror_progress;
 mod mirrors;
+mod pool;
 mod postgres;
 mod reads;
 mod releases;
+mod scrub;
 mod seat;
 mod sessions;
 mod sqlite;
+mod timed;
 
-use sqlx::AnyPool;
+use std::io::ErrorKind;
+use std::time::Duration;
+
+use pool::Lane;
 
 pub use alerts::{MirrorHealth, MirrorTrouble};
 pub use arrivals::{Arrival, Provenance};
@@ -32,7 +39,7 @@ pub use seat::{Notice, Seat};
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
     #[error("database: {0}")]
-    Database(#[from] sqlx::Error),
+    Database(#[source] sqlx::Error),
     #[error("the database could not be migrated; was it written by a newer Outcrop? {0}")]
     Migration(#[from] sqlx::migrate::MigrateError),
     /// Without serde's own message, which would quote the row.
@@ -46,6 +53,16 @@ pub enum StoreError {
     Unusable(String),
 }
 
+impl From<sqlx::Error> for StoreError {
+    fn from(error: sqlx::Error) -> Self {
+        match error {
+            sqlx::Error::Io(error) if error.kind() == ErrorKind::TimedOut => Self::Silent,
+            sqlx::Error::ColumnDecode { .. } | sqlx::Error::Decode(_) => Self::Unreadable,
+            other => Self::Database(other),
+        }
+    }
+}
+
 impl From<serde_json::Error> for StoreError {
     fn from(_: serde_json::Error) -> Self {
         Self::Unreadable
@@ -54,10 +71,18 @@ impl From<serde_json::Error> for StoreError {
 
 type Result<T> = std::result::Result<T, StoreError>;
 
+/// How long one statement of a migration or a copy may take.
+const LONG_WORK: Duration = Duration::from_secs(3600);
+
 pub struct Store {
-    reader: AnyPool,
-    /// SQLite has one writer at a time, and a queue for one connection is fairer than its lock.
-    writer: AnyPool,
+    /// These two are for work that may wait: triggers, mirrors, operators and tidying.
+    reader: Lane,
+    writer: Lane,
+    /// For commits that erase nothing, and for scrubbing.
+    release_writer: Lane,
+    /// These two are for what a consumer's read or a withdrawal waits for.
+    urgent_reader: Lane,
+    urgent_writer: Lane,
     scrubbing: tokio::sync::Mutex<()>,
     engine: Engine,
 }
@@ -79,49 +104,26 @@ impl Store {
             }
         };
         // On PostgreSQL this takes a lock, so replicas may start together.
-        sqlx::migrate!().run(&store.writer).await?;
+        let mut connection = store.writer.acquire().await?.for_long_work(LONG_WORK).await?;
+        sqlx::migrate!().run_direct(None, connection.raw()?, false).await?;
+        drop(connection);
         Ok(store)
     }
 
     pub async fn ping(&self) -> Result<()> {
         let query = sqlx::query("SELECT 1 FROM producers LIMIT 1");
-        in_time(query.fetch_optional(&self.reader)).await.map(drop)
+        timed::within(timed::PATIENCE, query.fetch_optional(&self.urgent_reader)).await?;
+        Ok(())
     }
 
-    /// Removes erased values from the database's files. The debt is recorded with the erasure, so
-    /// a crash only delays this.
-    pub async fn scrub(&self) -> Result<()> {
-        let _one_at_a_time = self.scrubbing.lock().await;
-        let due = sqlx::query_as("SELECT producer, head FROM pending_scrubs");
-        let due: Vec<(String, i64)> = in_time(due.fetch_all(&self.reader)).await?;
-        if due.is_empty() {
-            return Ok(());
-        }
-        match self.engine {
-            Engine::Sqlite { .. } => self.rebuild_file().await?,
-            // Not FULL, which would stop every replica's reads.
-            Engine::Postgres(_) => {
-                sqlx::raw_sql("VACUUM releases").execute(&self.writer).await.map(drop)?
-            }
-        }
-        let mut transaction = self.writer.begin().await?;
-        for (producer, head) in due {
-            sqlx::query("DELETE FROM pending_scrubs WHERE producer = $1 AND head = $2")
-                .bind(producer)
-                .bind(head)
-                .execute(&mut *transaction)
-                .await?;
-        }
-        Ok(transaction.commit().await?)
+    /// Whether some connection is in use, or being opened.
+    #[cfg(test)]
+    pub fn is_busy(&self) -> bool {
+        self.reader.pool.is_busy() || self.writer.pool.is_busy()
     }
 
     pub async fn close(&self) {
-        self.reader.close().await;
-        self.writer.close().await;
+        self.reader.pool.close().await;
+        self.writer.pool.close().await;
     }
-}
-
-/// A connection to a host that has vanished would otherwise hang for minutes.
-async fn in_time<T>(query: impl Future<Output = sqlx::Result<T>>) -> Result<T> {
-    Ok(tokio::time::timeout(postgres::PATIENCE, query).await.map_err(|_| StoreError::Silent)??)
 }

@@ -4,15 +4,29 @@
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use sqlx::any::AnyPoolOptions;
-use sqlx::{Any, Connection, Transaction};
+use sqlx::Executor;
 
+use super::connection::Transaction;
+use super::pool::{Dialect, Lane, Pool};
 use super::{Engine, Result, Store, StoreError};
 
+/// What the two narrow lanes leave is always there for urgent work.
 const CONNECTIONS: u32 = 10;
-pub(super) const PATIENCE: Duration = Duration::from_secs(10);
-/// A replica that freezes in a transaction must not keep its rows locked.
-const SETTINGS: &str = "SET idle_in_transaction_session_timeout = '8s'";
+const FOR_BACKGROUND: usize = 5;
+const FOR_RELEASES: usize = 2;
+const LONGEST_VACUUM: Duration = Duration::from_secs(600);
+
+const DIALECT: Dialect = Dialect {
+    is_remote: true,
+    // A replica that freezes in a transaction must not keep its rows locked, and a statement that a
+    // replica has given up must not run on.
+    settings: "SET idle_in_transaction_session_timeout = '8s'; SET statement_timeout = '15s'",
+    long_work_settings: Some(
+        "SET idle_in_transaction_session_timeout = '60s'; SET statement_timeout = 0",
+    ),
+    begin_writing: "BEGIN ISOLATION LEVEL READ COMMITTED",
+    begin_snapshot: "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY",
+};
 
 pub(super) struct Postgres {
     pub url: String,
@@ -22,25 +36,26 @@ pub(super) struct Postgres {
 
 impl Store {
     pub(super) async fn open_postgres(url: &str) -> Result<Self> {
-        let pool = AnyPoolOptions::new()
-            .max_connections(CONNECTIONS)
-            .acquire_timeout(PATIENCE)
-            .test_before_acquire(false)
-            .before_acquire(|connection, idle| {
-                Box::pin(async move {
-                    Ok(idle.idle_for < Duration::from_secs(1) || connection.ping().await.is_ok())
-                })
-            })
-            .after_connect(|connection, _| {
-                Box::pin(async { sqlx::Executor::execute(connection, SETTINGS).await.map(drop) })
-            })
-            .connect(url)
-            .await
-            .map_err(|error| {
-                StoreError::Unusable(format!("cannot connect to PostgreSQL: {error}"))
-            })?;
-        let engine = Engine::Postgres(Postgres { url: url.to_owned(), policy: Mutex::default() });
-        Ok(Self { reader: pool.clone(), writer: pool, scrubbing: Default::default(), engine })
+        let pool = Pool::open(url, &DIALECT, CONNECTIONS).await.map_err(|error| {
+            StoreError::Unusable(format!("cannot connect to PostgreSQL: {error}"))
+        })?;
+        let background = pool.lane(FOR_BACKGROUND);
+        Ok(Self {
+            reader: background.clone(),
+            writer: background,
+            release_writer: pool.lane(FOR_RELEASES),
+            urgent_reader: pool.urgent_lane(),
+            urgent_writer: pool.urgent_lane(),
+            scrubbing: Default::default(),
+            engine: Engine::Postgres(Postgres { url: url.to_owned(), policy: Mutex::default() }),
+        })
+    }
+
+    /// Not FULL, which would stop every replica's reads.
+    pub(super) async fn vacuum(&self) -> Result<()> {
+        let connection = self.release_writer.acquire().await?;
+        connection.for_long_work(LONGEST_VACUUM).await?.execute("VACUUM releases").await?;
+        Ok(())
     }
 
     pub(super) fn postgres(&self) -> Option<&Postgres> {
@@ -71,12 +86,13 @@ impl Store {
             "INSERT INTO active_policy (id, digest) VALUES (1, $1)
              ON CONFLICT (id) DO UPDATE SET digest = excluded.digest",
         );
-        super::in_time(claim.bind(policy).execute(&self.writer)).await.map(drop)
+        claim.bind(policy).execute(&self.urgent_writer).await?;
+        Ok(())
     }
 
     /// A transaction that begins only under the active policy, which stays active until it ends.
-    pub(super) async fn begin_fenced(&self) -> Result<Transaction<'static, Any>> {
-        let mut transaction = self.writer.begin().await?;
+    pub(super) async fn begin_fenced(&self, lane: &Lane) -> Result<Transaction> {
+        let mut transaction = lane.begin().await?;
         if let Some(policy) = self.postgres().map(|postgres| postgres.policy.lock().clone()) {
             let fence = sqlx::query("SELECT 1 FROM active_policy WHERE digest = $1 FOR SHARE");
             let active = fence.bind(policy).fetch_optional(&mut *transaction).await?;

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use jiff::Timestamp;
-use sqlx::AnyConnection;
 
+use super::connection::Connection;
 use super::{Result, Store};
 use crate::release::{Exposure, LastRead};
 
@@ -41,7 +41,7 @@ impl Store {
         output: &str,
         consumer: &str,
     ) -> Result<()> {
-        expose(&mut *self.writer.acquire().await?, [producer, output, consumer, "mirror"]).await
+        expose(&mut self.writer.acquire().await?, [producer, output, consumer, "mirror"]).await
     }
 
     /// By producer.
@@ -68,7 +68,7 @@ impl Store {
             sqlx::query_as("SELECT consumer, channel FROM exposures WHERE producer = $1 AND output = $2 ORDER BY consumer")
                 .bind(producer)
                 .bind(output)
-                .fetch_all(&self.reader)
+                .fetch_all(&self.urgent_reader)
                 .await?;
         let by = |wanted| {
             rows.iter()
@@ -80,7 +80,7 @@ impl Store {
     }
 }
 
-async fn expose(connection: &mut AnyConnection, row: [&str; 4]) -> Result<()> {
+async fn expose(connection: &mut Connection, row: [&str; 4]) -> Result<()> {
     let insert = "INSERT INTO exposures (producer, output, consumer, channel) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING";
     row.into_iter()
         .fold(sqlx::query(insert), |query, value| query.bind(value))

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use futures::TryStreamExt;
 use jiff::Timestamp;
-use sqlx::AnyConnection;
 
+use super::connection::Connection;
 use super::{CursorKey, Result, Store, StoreError, cursors, events};
 use crate::guard::Outputs;
 use crate::release::{Change, Head, Publication, Release};
@@ -31,7 +31,7 @@ impl Store {
 
     pub async fn head_counters(&self) -> Result<impl Iterator<Item = (String, u64)> + use<>> {
         let query = sqlx::query_as("SELECT name, head FROM producers");
-        let rows: Vec<(String, i64)> = query.fetch_all(&self.reader).await?;
+        let rows: Vec<(String, i64)> = query.fetch_all(&self.urgent_reader).await?;
         Ok(rows.into_iter().map(|(producer, counter)| (producer, counter as u64)))
     }
 
@@ -39,7 +39,7 @@ impl Store {
     pub async fn head_after(&self, producer: &str, known: u64) -> Result<Option<Head>> {
         let query = sqlx::query_as(select_heads!("WHERE name = $1 AND head > $2"));
         let query = query.bind(producer).bind(known as i64);
-        let row = super::in_time(query.fetch_optional(&self.reader)).await?;
+        let row = query.fetch_optional(&self.urgent_reader).await?;
         Ok(row.map(head).transpose()?.map(|(_, head)| head))
     }
 
@@ -63,7 +63,8 @@ impl Store {
         change: &Change,
         triggers: &[CursorKey],
     ) -> Result<bool> {
-        let mut transaction = self.begin_fenced().await?;
+        let lane = if change.erases() { &self.urgent_writer } else { &self.release_writer };
+        let mut transaction = self.begin_fenced(lane).await?;
         let number = change.head.number().unwrap_or(0) as i64;
         let advanced = sqlx::query(
             "INSERT INTO producers (name, head, current_release, record) VALUES ($1, $2, $3, $4)
@@ -107,7 +108,7 @@ impl Store {
     }
 }
 
-async fn erase(connection: &mut AnyConnection, producer: &str, change: &Change) -> Result<()> {
+async fn erase(connection: &mut Connection, producer: &str, change: &Change) -> Result<()> {
     let mut after = 0;
     // One release at a time, since there may be thousands.
     while let Some((number, published_at, outputs)) = sqlx::query_as::<_, (i64, i64, String)>(
@@ -135,7 +136,7 @@ async fn erase(connection: &mut AnyConnection, producer: &str, change: &Change) 
     Ok(())
 }
 
-async fn save(connection: &mut AnyConnection, producer: &str, release: &Release) -> Result<()> {
+async fn save(connection: &mut Connection, producer: &str, release: &Release) -> Result<()> {
     sqlx::query(
         "INSERT INTO releases (producer, number, published_at, outputs) VALUES ($1, $2, $3, $4)
          ON CONFLICT (producer, number) DO UPDATE SET outputs = excluded.outputs",

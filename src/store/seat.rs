@@ -5,10 +5,12 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use sqlx::AssertSqlSafe;
 use sqlx::postgres::PgListener;
-use sqlx::{AnyConnection, AssertSqlSafe};
 
+use super::connection::Connection;
 use super::postgres::Postgres;
+use super::timed::{PATIENCE, Timed, within};
 use super::{Result, Store, StoreError};
 
 const CHANNEL: &str = "outcrop";
@@ -43,19 +45,14 @@ pub struct Seat<'a> {
 impl Store {
     pub async fn take_seat(&self) -> Result<Seat<'_>> {
         let postgres = self.postgres().ok_or(StoreError::Unreadable)?;
-        let mut session = PgListener::connect(&postgres.url).await?;
-        // A new connection would not have the old one's locks.
-        session.eager_reconnect(false);
-        let silence = format!("SET idle_session_timeout = {}", Seat::LONGEST_SILENCE.as_millis());
-        sqlx::query(AssertSqlSafe(silence)).execute(&mut session).await?;
-        session.listen(CHANNEL).await?;
+        let session = within(PATIENCE, open_session(&postgres.url)).await?;
         Ok(Seat { session, postgres })
     }
 
     /// Is delivered if, and when, the transaction commits.
     pub(super) async fn notify_of_head(
         &self,
-        transaction: &mut AnyConnection,
+        transaction: &mut Connection,
         producer: &str,
     ) -> Result<()> {
         if self.is_shared() {
@@ -67,14 +64,28 @@ impl Store {
     }
 }
 
+async fn open_session(url: &str) -> sqlx::Result<PgListener> {
+    let mut session = PgListener::connect(url).await?;
+    // A new connection would not have the old one's locks.
+    session.eager_reconnect(false);
+    let silence = format!("SET idle_session_timeout = {}", Seat::LONGEST_SILENCE.as_millis());
+    sqlx::query(AssertSqlSafe(silence)).execute(&mut session).await?;
+    session.listen(CHANNEL).await?;
+    Ok(session)
+}
+
 /// After any error the seat is lost, and must be dropped.
 impl Seat<'_> {
     pub const LONGEST_SILENCE: Duration = Duration::from_secs(8);
 
+    fn session(&mut self) -> Timed<&mut PgListener> {
+        Timed { executor: &mut self.session, patience: PATIENCE }
+    }
+
     pub async fn has_active_policy(&mut self) -> Result<bool> {
         let policy = self.postgres.policy.lock().clone();
         let query = sqlx::query("SELECT 1 FROM active_policy WHERE digest = $1").bind(policy);
-        Ok(query.fetch_optional(&mut self.session).await?.is_some())
+        Ok(query.fetch_optional(self.session()).await?.is_some())
     }
 
     /// The replicas that offer to take work.
@@ -85,7 +96,7 @@ impl Seat<'_> {
                AND database = (SELECT oid FROM pg_database WHERE datname = current_database())",
         )
         .bind(i64::from(REPLICA_LOCKS))
-        .fetch_all(&mut self.session)
+        .fetch_all(self.session())
         .await?;
         Ok(ids.into_iter().map(|id| id as u32).collect())
     }
@@ -105,7 +116,7 @@ impl Seat<'_> {
             true => "SELECT pg_try_advisory_lock($1, $2)",
             false => "SELECT pg_advisory_unlock($1, $2)",
         });
-        Ok(query.bind(class).bind(id as i32).fetch_one(&mut self.session).await?)
+        Ok(query.bind(class).bind(id as i32).fetch_one(self.session()).await?)
     }
 
     pub async fn tell(&mut self, notices: &[Notice]) -> Result<()> {
@@ -113,12 +124,12 @@ impl Seat<'_> {
         let payloads: Vec<_> = payloads.filter(|text| text.len() <= LONGEST_NOTICE).collect();
         if !payloads.is_empty() {
             let notify = sqlx::query("SELECT pg_notify($1, payload) FROM unnest($2) payload");
-            notify.bind(CHANNEL).bind(payloads).execute(&mut self.session).await?;
+            notify.bind(CHANNEL).bind(payloads).execute(self.session()).await?;
         }
         Ok(())
     }
 
-    /// `None` for a notice that only a later version understands.
+    /// Waits for as long as it takes. `None` for a notice that only a later version understands.
     pub async fn hear(&mut self) -> Result<Option<Notice>> {
         let closed = || StoreError::Unusable("PostgreSQL closed the connection".into());
         let notification = self.session.try_recv().await?.ok_or_else(closed)?;

@@ -4,15 +4,22 @@ use std::fs::{File, OpenOptions};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
-use sqlx::AnyPool;
-use sqlx::any::AnyPoolOptions;
+use sqlx::Executor;
 
+use super::pool::{Dialect, Pool};
 use super::{Engine, Result, Store, StoreError};
 
-const READERS: u32 = 4;
-const SETTINGS: &str =
-    "PRAGMA busy_timeout = 10000; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
-    PRAGMA secure_delete = ON;";
+const READERS: u32 = 6;
+const BACKGROUND_READERS: usize = 4;
+
+const DIALECT: Dialect = Dialect {
+    is_remote: false,
+    settings: "PRAGMA busy_timeout = 10000; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
+        PRAGMA secure_delete = ON;",
+    long_work_settings: None,
+    begin_writing: "BEGIN IMMEDIATE",
+    begin_snapshot: "BEGIN",
+};
 
 impl Store {
     pub(super) async fn open_sqlite(path: &Path) -> Result<Self> {
@@ -31,9 +38,15 @@ impl Store {
         })?;
         let file_url = url::Url::from_file_path(&path).map_err(|()| StoreError::Unreadable)?;
         let url = format!("sqlite://{}", file_url.path());
+        // SQLite has one writer at a time, and a queue for one connection is fairer than its lock.
+        let writer = Pool::open(&url, &DIALECT, 1).await?;
+        let readers = Pool::open(&url, &DIALECT, READERS).await?;
         Ok(Self {
-            writer: connect(&url, 1).await?,
-            reader: connect(&url, READERS).await?,
+            reader: readers.lane(BACKGROUND_READERS),
+            writer: writer.lane(1),
+            release_writer: writer.lane(1),
+            urgent_reader: readers.urgent_lane(),
+            urgent_writer: writer.urgent_lane(),
             scrubbing: Default::default(),
             engine: Engine::Sqlite { _exclusive: exclusive },
         })
@@ -42,7 +55,13 @@ impl Store {
     /// Rebuilds the file and empties its log.
     pub(super) async fn rebuild_file(&self) -> Result<()> {
         // `secure_delete` misses the copies that moving rows between pages leaves behind.
-        sqlx::raw_sql("VACUUM").execute(&self.writer).await?;
+        self.writer
+            .acquire()
+            .await?
+            .for_long_work(super::LONG_WORK)
+            .await?
+            .execute("VACUUM")
+            .await?;
         let (busy, _, _): (i64, i64, i64) =
             sqlx::query_as("PRAGMA wal_checkpoint(TRUNCATE)").fetch_one(&self.writer).await?;
         if busy != 0 {
@@ -56,12 +75,4 @@ impl Store {
 
 fn create_private(path: &Path) -> std::io::Result<File> {
     OpenOptions::new().mode(0o600).create(true).append(true).open(path)
-}
-
-async fn connect(url: &str, connections: u32) -> Result<AnyPool> {
-    let options = AnyPoolOptions::new().max_connections(connections).test_before_acquire(false);
-    let configured = options.after_connect(|connection, _| {
-        Box::pin(async move { sqlx::Executor::execute(connection, SETTINGS).await.map(drop) })
-    });
-    Ok(configured.connect(url).await?)
 }
