@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 
+use super::batches::Field;
 use super::connection::Connection;
 use super::{Progress, Result, Store};
 use crate::release::{Head, LastRead};
@@ -83,22 +84,15 @@ pub(super) async fn published(
     Ok(())
 }
 
-pub(super) async fn read(
-    connection: &mut Connection,
-    producer: &str,
-    read: &LastRead,
-) -> Result<()> {
-    sqlx::query(
-        "INSERT INTO arrivals (producer, consumer, location, release_number, arrived_at, lacking)
-         VALUES ($1, $2, '', $3, $4, '[]') ON CONFLICT DO NOTHING",
-    )
-    .bind(producer)
-    .bind(&read.consumer)
-    .bind(read.release as i64)
-    .bind(read.at.as_second())
-    .execute(connection)
-    .await?;
-    Ok(())
+pub(super) const BY_READ: &str =
+    "INSERT INTO arrivals (producer, consumer, location, release_number, arrived_at, lacking)
+     VALUES {rows} ON CONFLICT DO NOTHING";
+
+/// A row for [`BY_READ`].
+pub(super) fn by_read(producer: &str, read: &LastRead) -> [Field; 6] {
+    let (consumer, release, at) =
+        (read.consumer.as_str(), read.release as i64, read.at.as_second());
+    [producer.into(), consumer.into(), "".into(), release.into(), at.into(), "[]".into()]
 }
 
 /// Notes the release of the progress's head, if the mirror has done all that it can for it.

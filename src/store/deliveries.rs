@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 
+use super::batches::ROWS_PER_STEP;
 use super::connection::{Connection, Transaction};
 use super::{CursorKey, Result, Store, events};
 use crate::release::Event;
@@ -108,15 +109,33 @@ impl Store {
     }
 
     pub async fn forget_deliveries_before(&self, cutoff: Timestamp) -> Result<()> {
-        let mut transaction = self.writer.begin().await?;
-        for statement in [
-            "DELETE FROM delivery_attempts WHERE at_microseconds < $1 OR delivery IN
-             (SELECT id FROM deliveries WHERE at_microseconds < $1 AND state <> 'pending')",
-            "DELETE FROM deliveries WHERE at_microseconds < $1 AND state <> 'pending'",
-        ] {
-            sqlx::query(statement).bind(cutoff.as_microsecond()).execute(&mut *transaction).await?;
+        let cutoff = cutoff.as_microsecond();
+        while self.forget_some_deliveries(cutoff).await? {}
+        let delete = "DELETE FROM delivery_attempts WHERE (delivery, at_microseconds) IN
+            (SELECT delivery, at_microseconds FROM delivery_attempts WHERE at_microseconds < $1 LIMIT $2)";
+        self.delete_in_steps(|| sqlx::query(delete).bind(cutoff)).await
+    }
+
+    /// Returns whether there may be more.
+    async fn forget_some_deliveries(&self, cutoff: i64) -> Result<bool> {
+        macro_rules! among_oldest {
+            ($delete:literal) => {
+                sqlx::query(concat!(
+                    $delete,
+                    " IN (SELECT id FROM deliveries WHERE at_microseconds < $1 AND state <> 'pending'
+                     ORDER BY at_microseconds, id LIMIT $2)"
+                ))
+                .bind(cutoff)
+                .bind(ROWS_PER_STEP)
+            };
         }
-        Ok(transaction.commit().await?)
+        let mut transaction = self.writer.begin().await?;
+        let attempts = among_oldest!("DELETE FROM delivery_attempts WHERE delivery");
+        attempts.execute(&mut *transaction).await?;
+        let deliveries = among_oldest!("DELETE FROM deliveries WHERE id");
+        let deleted = deliveries.execute(&mut *transaction).await?.rows_affected();
+        transaction.commit().await?;
+        Ok(deleted == ROWS_PER_STEP as u64)
     }
 
     pub async fn trigger_writes(&self) -> Result<TriggerWrites> {

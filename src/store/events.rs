@@ -39,9 +39,9 @@ impl Store {
     }
 
     pub async fn forget_events_before(&self, cutoff: Timestamp) -> Result<()> {
-        let query = sqlx::query("DELETE FROM events WHERE at_microseconds < $1");
-        query.bind(cutoff.as_microsecond()).execute(&self.writer).await?;
-        Ok(())
+        let delete = "DELETE FROM events WHERE at_microseconds IN
+            (SELECT at_microseconds FROM events WHERE at_microseconds < $1 LIMIT $2)";
+        self.delete_in_steps(|| sqlx::query(delete).bind(cutoff.as_microsecond())).await
     }
 }
 

@@ -142,8 +142,9 @@ impl Store {
     }
 
     pub async fn forget_mirror_deletions_before(&self, cutoff: Timestamp) -> Result<()> {
-        let query = sqlx::query("DELETE FROM mirror_deletions WHERE deleted_at < $1");
-        query.bind(cutoff.as_second()).execute(&self.writer).await?;
-        Ok(())
+        let delete = "DELETE FROM mirror_deletions WHERE (location, entry) IN
+            (SELECT location, entry FROM mirror_deletions WHERE deleted_at < $1 LIMIT $2)
+            AND deleted_at < $1";
+        self.delete_in_steps(|| sqlx::query(delete).bind(cutoff.as_second())).await
     }
 }

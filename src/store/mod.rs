@@ -2,6 +2,7 @@
 
 mod alerts;
 mod arrivals;
+mod batches;
 mod bindings;
 mod connection;
 mod controls;
@@ -83,6 +84,7 @@ pub struct Store {
     /// These two are for what a consumer's read or a withdrawal waits for.
     urgent_reader: Lane,
     urgent_writer: Lane,
+    unsaved_reads: reads::UnsavedReads,
     scrubbing: tokio::sync::Mutex<()>,
     engine: Engine,
 }

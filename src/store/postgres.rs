@@ -46,6 +46,7 @@ impl Store {
             release_writer: pool.lane(FOR_RELEASES),
             urgent_reader: pool.urgent_lane(),
             urgent_writer: pool.urgent_lane(),
+            unsaved_reads: Default::default(),
             scrubbing: Default::default(),
             engine: Engine::Postgres(Postgres { url: url.to_owned(), policy: Mutex::default() }),
         })

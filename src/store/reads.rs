@@ -1,38 +1,79 @@
-//! Who has read what.
+//! Who has read what. Reads that wait for the writer at the same time share one transaction.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
 
 use jiff::Timestamp;
+use parking_lot::Mutex;
+use tokio::sync::oneshot;
 
-use super::connection::Connection;
-use super::{Result, Store};
+use super::batches::{self, Field};
+use super::connection::Transaction;
+use super::{Result, Store, StoreError, arrivals};
 use crate::release::{Exposure, LastRead};
 
+const EXPOSE: &str = "INSERT INTO exposures (producer, output, consumer, channel) VALUES {rows}
+    ON CONFLICT DO NOTHING";
+
+type Waiter = oneshot::Sender<Result<()>>;
+
+#[derive(Default)]
+pub(super) struct UnsavedReads {
+    queue: Mutex<Vec<(Arc<Read>, Waiter)>>,
+    /// Whoever holds this saves the whole queue.
+    saving: tokio::sync::Mutex<()>,
+}
+
+struct Read {
+    producer: String,
+    last: LastRead,
+    outputs: Vec<String>,
+}
+
 impl Store {
+    /// Is durable when it returns.
     pub async fn record_read(
         &self,
         producer: &str,
         read: &LastRead,
         outputs: &[&str],
     ) -> Result<()> {
-        let mut transaction = self.writer.begin().await?;
-        sqlx::query(
-            "INSERT INTO last_reads (producer, consumer, read_at, release_number) VALUES ($1, $2, $3, $4)
-             ON CONFLICT (producer, consumer) DO UPDATE
-             SET read_at = excluded.read_at, release_number = excluded.release_number
-             WHERE last_reads.read_at <= excluded.read_at",
-        )
-        .bind(producer)
-        .bind(&read.consumer)
-        .bind(read.at.as_second())
-        .bind(read.release as i64)
-        .execute(&mut *transaction)
-        .await?;
-        super::arrivals::read(&mut transaction, producer, read).await?;
-        for output in outputs {
-            expose(&mut transaction, [producer, output, &read.consumer, "read"]).await?;
+        let outputs = outputs.iter().map(|output| (*output).to_owned()).collect();
+        let read = Arc::new(Read { producer: producer.to_owned(), last: read.clone(), outputs });
+        loop {
+            let (sender, mut receiver) = oneshot::channel();
+            self.unsaved_reads.queue.lock().push((read.clone(), sender));
+            let outcome = tokio::select! {
+                biased;
+                outcome = &mut receiver => outcome,
+                _saving = self.unsaved_reads.saving.lock() => {
+                    self.save_queued_reads().await;
+                    receiver.await
+                }
+            };
+            // There is none if the caller that was saving this read has been cancelled.
+            if let Ok(outcome) = outcome {
+                return outcome;
+            }
         }
-        Ok(transaction.commit().await?)
+    }
+
+    async fn save_queued_reads(&self) {
+        // First, so that the reads that arrive during the wait are taken along.
+        let transaction = self.urgent_writer.begin().await;
+        let queue = std::mem::take(&mut *self.unsaved_reads.queue.lock());
+        let (reads, senders): (Vec<_>, Vec<_>) = queue.into_iter().unzip();
+        let outcome = match transaction {
+            Ok(transaction) => save(transaction, &reads).await,
+            Err(error) => Err(error.into()),
+        };
+        for sender in senders {
+            let _ = sender.send(match &outcome {
+                Ok(()) => Ok(()),
+                Err(StoreError::Silent) => Err(StoreError::Silent),
+                Err(error) => Err(StoreError::Unusable(error.to_string())),
+            });
+        }
     }
 
     pub async fn record_mirrored(
@@ -41,7 +82,8 @@ impl Store {
         output: &str,
         consumer: &str,
     ) -> Result<()> {
-        expose(&mut self.writer.acquire().await?, [producer, output, consumer, "mirror"]).await
+        let row = [producer, output, consumer, "mirror"].map(Field::from);
+        batches::insert(&mut self.writer.acquire().await?, EXPOSE, vec![row]).await
     }
 
     /// By producer.
@@ -80,11 +122,50 @@ impl Store {
     }
 }
 
-async fn expose(connection: &mut Connection, row: [&str; 4]) -> Result<()> {
-    let insert = "INSERT INTO exposures (producer, output, consumer, channel) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING";
-    row.into_iter()
-        .fold(sqlx::query(insert), |query, value| query.bind(value))
-        .execute(connection)
-        .await?;
-    Ok(())
+/// Rows are written in the order of their keys, so that two replicas cannot deadlock.
+async fn save(mut transaction: Transaction, reads: &[Arc<Read>]) -> Result<()> {
+    let upsert =
+        "INSERT INTO last_reads (producer, consumer, read_at, release_number) VALUES {rows}
+        ON CONFLICT (producer, consumer) DO UPDATE
+        SET read_at = excluded.read_at, release_number = excluded.release_number
+        WHERE last_reads.read_at <= excluded.read_at";
+    batches::insert(&mut transaction, upsert, latest(reads)).await?;
+    batches::insert(&mut transaction, arrivals::BY_READ, earliest(reads)).await?;
+    batches::insert(&mut transaction, EXPOSE, exposures(reads)).await?;
+    Ok(transaction.commit().await?)
+}
+
+/// For each producer and consumer.
+fn latest(reads: &[Arc<Read>]) -> Vec<[Field; 4]> {
+    let mut latest = BTreeMap::new();
+    for Read { producer, last, .. } in reads.iter().map(Arc::as_ref) {
+        let known = latest.entry((producer.as_str(), last.consumer.as_str())).or_insert(last);
+        if known.at <= last.at {
+            *known = last;
+        }
+    }
+    let rows = latest.into_iter().map(|((producer, consumer), read)| {
+        [producer.into(), consumer.into(), read.at.as_second().into(), (read.release as i64).into()]
+    });
+    rows.collect()
+}
+
+/// For each producer, consumer and release.
+fn earliest(reads: &[Arc<Read>]) -> Vec<[Field; 6]> {
+    let mut earliest = BTreeMap::new();
+    for Read { producer, last, .. } in reads.iter().map(Arc::as_ref) {
+        let key = (producer.as_str(), last.consumer.as_str(), last.release);
+        earliest.entry(key).or_insert_with(|| arrivals::by_read(producer, last));
+    }
+    earliest.into_values().collect()
+}
+
+fn exposures(reads: &[Arc<Read>]) -> Vec<[Field; 4]> {
+    let mut rows = BTreeSet::new();
+    for Read { producer, last, outputs } in reads.iter().map(Arc::as_ref) {
+        for output in outputs {
+            rows.insert([producer.as_str(), output.as_str(), last.consumer.as_str(), "read"]);
+        }
+    }
+    rows.into_iter().map(|row| row.map(Field::from)).collect()
 }

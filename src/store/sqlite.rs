@@ -47,6 +47,7 @@ impl Store {
             release_writer: writer.lane(1),
             urgent_reader: readers.urgent_lane(),
             urgent_writer: writer.urgent_lane(),
+            unsaved_reads: Default::default(),
             scrubbing: Default::default(),
             engine: Engine::Sqlite { _exclusive: exclusive },
         })
