@@ -40,6 +40,11 @@ impl Shareable {
         Self { value: value.into(), ty: ty.into() }
     }
 
+    /// Reads back what the store wrote. Nothing else may call this: it bypasses the guard.
+    pub fn restore(value: &str, ty: &str) -> serde_json::Result<Self> {
+        Ok(Self::new(serde_json::from_str(value)?, serde_json::from_str(ty)?))
+    }
+
     pub fn value(&self) -> &RawValue {
         &self.value
     }
@@ -94,7 +99,16 @@ impl Outputs {
         was_shared
     }
 
-    /// Reads back what the store wrote. Nothing else may call this: it bypasses the guard.
+    /// Puts together what the store has read back. Nothing else may call this.
+    pub fn from_stored(
+        shared: BTreeMap<String, Shareable>,
+        withheld: BTreeMap<String, Reason>,
+    ) -> Self {
+        Self { shared, withheld }
+    }
+
+    /// Reads the serialized form, for the store's upgrade. Nothing else may call this: it bypasses
+    /// the guard.
     pub fn restore(stored: &str) -> serde_json::Result<Self> {
         #[derive(Deserialize)]
         struct StoredOutput {

@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::connection::Connection;
-use super::{Progress, Result, Store, TriggerWrites, deliveries};
+use super::{Progress, Result, Store, TriggerWrites, deliveries, text};
 use crate::policy::ALERTS;
 use crate::release::Event;
 use crate::trigger::{Message, Subject};
@@ -41,13 +41,17 @@ impl Store {
              ON p.consumer = m.consumer AND p.location = m.location
              WHERE m.consumer = $1 AND m.location = $2 AND m.policy = $3",
         );
-        let rows: Vec<(String, String, String)> =
-            query.bind(consumer).bind(location).bind(policy).fetch_all(&self.reader).await?;
+        let rows: Vec<(String, String, String)> = query
+            .bind(consumer)
+            .bind(text::key(location))
+            .bind(policy)
+            .fetch_all(&self.reader)
+            .await?;
         let mut health = MirrorHealth { is_settled: !rows.is_empty(), ..MirrorHealth::default() };
         for (failure, producer, progress) in rows {
             let progress: Option<Progress> = serde_json::from_str(&progress)?;
             let Progress { behind, problems, .. } = progress.unwrap_or_default();
-            health.failure = Some(failure).filter(|failure| !failure.is_empty());
+            health.failure = Some(text::unescape(failure)).filter(|failure| !failure.is_empty());
             health.unmirrored.extend(problems.keys().map(|output| format!("{producer}/{output}")));
             health.is_settled &= behind.is_empty();
         }

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::batches::Field;
 use super::connection::Connection;
-use super::{Progress, Result, Store};
+use super::{Progress, Result, Store, text};
 use crate::release::{Head, LastRead};
 
 #[derive(Debug, Default)]
@@ -49,7 +49,7 @@ impl Store {
         )
         .bind(producer)
         .bind(consumer)
-        .bind(location.unwrap_or_default())
+        .bind(text::key(location.unwrap_or_default()))
         .bind(release as i64)
         .fetch_optional(&self.reader)
         .await?;
@@ -112,7 +112,7 @@ pub(super) async fn mirrored(
     )
     .bind(producer)
     .bind(consumer)
-    .bind(location)
+    .bind(text::key(location))
     .bind(progress.head as i64)
     .bind(crate::time::now().as_second())
     .bind(serde_json::to_string(&Vec::from_iter(progress.problems.keys()))?)

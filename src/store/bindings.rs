@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Result, Store};
+use super::{Result, Store, text};
 use crate::policy::Binding;
 
 type Bindings = BTreeMap<String, Binding>;
@@ -14,6 +14,7 @@ impl Store {
                 .fetch_all(&self.reader)
                 .await?;
         let binding = |(name, location, key, appeared)| {
+            let (location, key) = (text::unescape(location), text::unescape(key));
             (name, Binding { location, key, appeared: appeared != 0 })
         };
         Ok(rows.into_iter().map(binding).collect())
@@ -28,8 +29,8 @@ impl Store {
                  SET location = excluded.location, state_key = excluded.state_key, appeared = excluded.appeared",
             )
             .bind(*name)
-            .bind(&binding.location)
-            .bind(&binding.key)
+            .bind(text::escape(&binding.location))
+            .bind(text::escape(&binding.key))
             .bind(i64::from(binding.appeared))
             .execute(&mut *transaction)
             .await?;
@@ -38,14 +39,15 @@ impl Store {
     }
 
     pub async fn was_listed(&self, family: &str) -> Result<bool> {
-        let query = sqlx::query("SELECT 1 FROM listed_families WHERE family = $1").bind(family);
+        let query =
+            sqlx::query("SELECT 1 FROM listed_families WHERE family = $1").bind(text::key(family));
         Ok(query.fetch_optional(&self.reader).await?.is_some())
     }
 
     pub async fn note_listed(&self, family: &str) -> Result<()> {
         let query =
             sqlx::query("INSERT INTO listed_families (family) VALUES ($1) ON CONFLICT DO NOTHING");
-        query.bind(family).execute(&self.writer).await?;
+        query.bind(text::key(family)).execute(&self.writer).await?;
         Ok(())
     }
 }

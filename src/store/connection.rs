@@ -80,6 +80,11 @@ impl Connection {
         Ok(Transaction(self))
     }
 
+    /// What must come before any text that may have to be erased. See `sqlite.rs`.
+    pub fn padding(&self) -> String {
+        " ".repeat(self.0.as_ref().map_or(0, |loan| loan.pool.dialect.padding))
+    }
+
     /// For sqlx's migrator. The caller must set the time limit.
     pub fn raw(&mut self) -> sqlx::Result<&mut AnyConnection> {
         Ok(self.timed()?.executor)

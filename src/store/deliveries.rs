@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::batches::ROWS_PER_STEP;
 use super::connection::{Connection, Transaction};
-use super::{CursorKey, Result, Store, events};
+use super::{CursorKey, Result, Store, events, text};
 use crate::release::Event;
 use crate::trigger::{Attempt, Delivery, DeliveryRecord, DeliveryState, Message};
 
@@ -33,6 +33,7 @@ fn record(
     (message, state, reason, count): (String, String, String, i64),
 ) -> Result<DeliveryRecord> {
     let (message, state) = (serde_json::from_str(&message)?, serde_json::from_value(state.into())?);
+    let reason = text::unescape(reason);
     Ok(DeliveryRecord { message, state, reason, attempt_count: count as u64 })
 }
 
@@ -45,9 +46,9 @@ impl Store {
              ORDER BY at_microseconds DESC LIMIT $6"
         ))
         .bind(filter.before.unwrap_or(i64::MAX))
-        .bind(filter.consumer.as_deref().unwrap_or_default())
-        .bind(filter.trigger.as_deref().unwrap_or_default())
-        .bind(filter.producer.as_deref().unwrap_or_default())
+        .bind(text::key(filter.consumer.as_deref().unwrap_or_default()))
+        .bind(text::key(filter.trigger.as_deref().unwrap_or_default()))
+        .bind(text::key(filter.producer.as_deref().unwrap_or_default()))
         .bind(filter.state.map_or("", DeliveryState::as_str))
         .bind(i64::from(filter.limit))
         .fetch_all(&self.reader)
@@ -57,7 +58,7 @@ impl Store {
 
     pub async fn delivery(&self, id: &str) -> Result<Option<DeliveryRecord>> {
         let query = sqlx::query_as(select_records!("WHERE id = $1"));
-        query.bind(id).fetch_optional(&self.reader).await?.map(record).transpose()
+        query.bind(text::key(id)).fetch_optional(&self.reader).await?.map(record).transpose()
     }
 
     /// Oldest first.
@@ -65,7 +66,7 @@ impl Store {
         let rows: Vec<String> = sqlx::query_scalar(
             "SELECT attempt FROM delivery_attempts WHERE delivery = $1 ORDER BY at_microseconds",
         )
-        .bind(delivery)
+        .bind(text::key(delivery))
         .fetch_all(&self.reader)
         .await?;
         rows.iter().map(|attempt| Ok(serde_json::from_str(attempt)?)).collect()
@@ -223,7 +224,7 @@ async fn upsert(
     .bind(message.created_at.as_microsecond())
     .bind(i64::from(queued))
     .bind(state.as_str())
-    .bind(reason)
+    .bind(text::escape(reason))
     .bind(serde_json::to_string(message)?)
     .execute(connection)
     .await?;

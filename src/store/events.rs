@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicI64, Ordering};
 use jiff::Timestamp;
 
 use super::connection::Connection;
-use super::{Result, Store};
+use super::{Result, Store, text};
 use crate::release::{Event, EventKind};
 
 pub struct EventFilter {
@@ -24,7 +24,7 @@ impl Store {
              ORDER BY at_microseconds DESC LIMIT $4",
         )
         .bind(filter.before.unwrap_or(i64::MAX))
-        .bind(filter.producer.as_deref().unwrap_or_default())
+        .bind(text::key(filter.producer.as_deref().unwrap_or_default()))
         .bind(filter.kind.map_or("", EventKind::as_str))
         .bind(i64::from(filter.limit))
         .fetch_all(&self.reader)

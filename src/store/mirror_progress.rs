@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Result, Store};
+use super::{Result, Store, text};
 
 /// Of one mirror with one producer. All keys are names of outputs.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -27,13 +27,13 @@ pub struct MirrorReport {
 /// By producer.
 pub type ProgressByProducer = BTreeMap<String, Progress>;
 
-/// Of many mirrors, by consumer and location: each one's failure, and its progress.
+/// Of many mirrors, by consumer and the location's key: each one's failure, and its progress.
 #[derive(Debug, Default)]
 pub struct MirrorReports(HashMap<(String, String), (Option<String>, ProgressByProducer)>);
 
 impl MirrorReports {
     pub fn get(&self, consumer: &str, location: &str, producer: &str) -> MirrorReport {
-        let found = self.0.get(&(consumer.to_owned(), location.to_owned()));
+        let found = self.0.get(&(consumer.to_owned(), text::key(location)));
         let report = found.map(|(failure, progress)| MirrorReport {
             failure: failure.clone(),
             progress: progress.get(producer).cloned(),
@@ -67,6 +67,7 @@ impl Store {
         let rows: Vec<Row> = query.bind(policy).fetch_all(&self.reader).await?;
         let mut reports = MirrorReports::default();
         for (consumer, location, failure, producer, progress) in rows {
+            let failure = failure.map(text::unescape);
             let report =
                 reports.0.entry((consumer, location)).or_insert((failure, BTreeMap::new()));
             if let Some((producer, progress)) = producer.zip(progress) {
@@ -89,13 +90,13 @@ impl Store {
              ON p.consumer = m.consumer AND p.location = m.location AND p.producer = $4
              WHERE m.consumer = $1 AND m.location = $2 AND m.policy = $3",
         );
-        let query = query.bind(consumer).bind(location).bind(policy).bind(producer);
+        let query = query.bind(consumer).bind(text::key(location)).bind(policy).bind(producer);
         let row: Option<(Option<String>, Option<String>)> =
             query.fetch_optional(&self.reader).await?;
         let (failure, progress) = row.unwrap_or_default();
         let progress = progress.filter(|_| failure.is_none());
         let progress = progress.as_deref().map(serde_json::from_str).transpose()?;
-        Ok(MirrorReport { failure, progress })
+        Ok(MirrorReport { failure: failure.map(text::unescape), progress })
     }
 
     /// Writes only what differs from `stored`, if the caller knows what is.
@@ -107,7 +108,7 @@ impl Store {
         progress: &ProgressByProducer,
         stored: Option<&ProgressByProducer>,
     ) -> Result<()> {
-        let query = |sql: &'static str| sqlx::query(sql).bind(consumer).bind(location);
+        let query = |sql: &'static str| sqlx::query(sql).bind(consumer).bind(text::key(location));
         let mut transaction = self.writer.begin().await?;
         query(
             "UPDATE mirrors SET policy = $3, failure = NULL WHERE consumer = $1 AND location = $2",
@@ -150,8 +151,8 @@ impl Store {
             "UPDATE mirrors SET policy = $3, failure = NULLIF($4, '')
              WHERE consumer = $1 AND location = $2",
         );
-        let query = query.bind(consumer).bind(location).bind(policy);
-        query.bind(failure.unwrap_or_default()).execute(&self.writer).await?;
+        let query = query.bind(consumer).bind(text::key(location)).bind(policy);
+        query.bind(text::escape(failure.unwrap_or_default())).execute(&self.writer).await?;
         Ok(())
     }
 }

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 
 use jiff::Timestamp;
 
-use super::{Result, Store};
+use super::{Result, Store, text};
 use crate::policy::Mirror;
 
 /// A mirror that has run, and has not been purged since.
@@ -26,13 +26,16 @@ pub struct AskedPurge {
 impl Store {
     /// Also calls off any purge of it.
     pub async fn register_mirror(&self, consumer: &str, mirror: &Mirror) -> Result<()> {
+        let location = mirror.location();
         sqlx::query(
-            "INSERT INTO mirrors (consumer, location, name, definition) VALUES ($1, $2, $3, $4)
+            "INSERT INTO mirrors (consumer, location, location_spelling, name, definition)
+             VALUES ($1, $2, $3, $4, $5)
              ON CONFLICT (consumer, location) DO UPDATE SET name = excluded.name,
              definition = excluded.definition, purge_asked_at_microseconds = NULL",
         )
         .bind(consumer)
-        .bind(mirror.location())
+        .bind(text::key(&location))
+        .bind(text::spelling(&location))
         .bind(&mirror.name)
         .bind(&mirror.definition)
         .execute(&self.writer)
@@ -41,12 +44,14 @@ impl Store {
     }
 
     pub async fn registered_mirrors(&self) -> Result<Vec<RegisteredMirror>> {
-        type Row = (String, String, String, String, Option<String>, Option<i64>, i64);
+        type Row = (String, String, String, String, String, Option<String>, Option<i64>, i64);
         let query = sqlx::query_as(
-            "SELECT consumer, name, location, definition, failure, purge_asked_at_microseconds,
-             purge_forced FROM mirrors ORDER BY consumer, location",
+            "SELECT consumer, name, location, location_spelling, definition, failure,
+             purge_asked_at_microseconds, purge_forced FROM mirrors ORDER BY consumer, location",
         );
-        let registered = |(consumer, name, location, definition, failure, asked, forced): Row| {
+        let registered = |row: Row| {
+            let (consumer, name, key, spelling, definition, failure, asked, forced) = row;
+            let (location, failure) = (text::from_key(key, spelling), failure.map(text::unescape));
             let purge = asked.map(|_| AskedPurge { is_forced: forced != 0 });
             RegisteredMirror { consumer, name, location, definition, failure, purge }
         };
@@ -59,7 +64,7 @@ impl Store {
              failure = NULL WHERE consumer = $1 AND location = $2",
         )
         .bind(consumer)
-        .bind(location)
+        .bind(text::key(location))
         .bind(Timestamp::now().as_microsecond())
         .bind(i64::from(force))
         .execute(&self.writer)
@@ -70,10 +75,12 @@ impl Store {
     /// The consumer and location of each, and a number that tells a repeated request apart.
     pub async fn asked_purges(&self) -> Result<HashSet<(String, String, i64)>> {
         let query = sqlx::query_as(
-            "SELECT consumer, location, purge_asked_at_microseconds FROM mirrors
+            "SELECT consumer, location, location_spelling, purge_asked_at_microseconds FROM mirrors
              WHERE purge_asked_at_microseconds IS NOT NULL",
         );
-        Ok(query.fetch_all(&self.reader).await?.into_iter().collect())
+        let rows: Vec<(String, String, String, i64)> = query.fetch_all(&self.reader).await?;
+        let purge = |(consumer, key, spelling, at)| (consumer, text::from_key(key, spelling), at);
+        Ok(rows.into_iter().map(purge).collect())
     }
 
     pub async fn forget_mirror(&self, consumer: &str, location: &str) -> Result<()> {
@@ -82,7 +89,11 @@ impl Store {
             "DELETE FROM mirrors WHERE consumer = $1 AND location = $2",
             "DELETE FROM mirror_progress WHERE consumer = $1 AND location = $2",
         ] {
-            sqlx::query(delete).bind(consumer).bind(location).execute(&mut *transaction).await?;
+            sqlx::query(delete)
+                .bind(consumer)
+                .bind(text::key(location))
+                .execute(&mut *transaction)
+                .await?;
         }
         Ok(transaction.commit().await?)
     }
@@ -91,7 +102,8 @@ impl Store {
     pub async fn mirror_erasures(&self, location: &str) -> Result<HashMap<String, u64>> {
         let query =
             sqlx::query_as("SELECT producer, head FROM mirror_erasures WHERE location = $1");
-        let rows: Vec<(String, i64)> = query.bind(location).fetch_all(&self.reader).await?;
+        let rows: Vec<(String, i64)> =
+            query.bind(text::key(location)).fetch_all(&self.reader).await?;
         Ok(rows.into_iter().map(|(producer, head)| (producer, head as u64)).collect())
     }
 
@@ -105,7 +117,7 @@ impl Store {
             "INSERT INTO mirror_erasures (location, producer, head) VALUES ($1, $2, $3)
              ON CONFLICT (location, producer) DO UPDATE SET head = excluded.head",
         )
-        .bind(location)
+        .bind(text::key(location))
         .bind(producer)
         .bind(head as i64)
         .execute(&self.writer)
@@ -114,12 +126,16 @@ impl Store {
     }
 
     pub async fn mirror_deletions(&self, location: &str) -> Result<HashMap<String, Timestamp>> {
-        let query =
-            sqlx::query_as("SELECT entry, deleted_at FROM mirror_deletions WHERE location = $1");
-        let rows: Vec<(String, i64)> = query.bind(location).fetch_all(&self.reader).await?;
+        let query = sqlx::query_as(
+            "SELECT entry, entry_spelling, deleted_at FROM mirror_deletions WHERE location = $1",
+        );
+        let rows: Vec<(String, String, i64)> =
+            query.bind(text::key(location)).fetch_all(&self.reader).await?;
         Ok(rows
             .into_iter()
-            .filter_map(|(entry, at)| Some((entry, Timestamp::from_second(at).ok()?)))
+            .filter_map(|(key, spelling, at)| {
+                Some((text::from_key(key, spelling), Timestamp::from_second(at).ok()?))
+            })
             .collect())
     }
 
@@ -130,11 +146,13 @@ impl Store {
         at: Timestamp,
     ) -> Result<()> {
         sqlx::query(
-            "INSERT INTO mirror_deletions (location, entry, deleted_at) VALUES ($1, $2, $3)
+            "INSERT INTO mirror_deletions (location, entry, entry_spelling, deleted_at)
+             VALUES ($1, $2, $3, $4)
              ON CONFLICT (location, entry) DO UPDATE SET deleted_at = excluded.deleted_at",
         )
-        .bind(location)
-        .bind(entry)
+        .bind(text::key(location))
+        .bind(text::key(entry))
+        .bind(text::spelling(entry))
         .bind(at.as_second())
         .execute(&self.writer)
         .await?;

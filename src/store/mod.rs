@@ -4,6 +4,7 @@ mod alerts;
 mod arrivals;
 mod batches;
 mod bindings;
+mod bundles;
 mod connection;
 mod controls;
 mod copy;
@@ -19,8 +20,11 @@ mod releases;
 mod scrub;
 mod seat;
 mod sessions;
+mod spans;
 mod sqlite;
+mod text;
 mod timed;
+mod upgrade;
 
 use std::io::ErrorKind;
 use std::time::Duration;
@@ -105,10 +109,7 @@ impl Store {
                 return Err(StoreError::Unusable(expected.into()));
             }
         };
-        // On PostgreSQL this takes a lock, so replicas may start together.
-        let mut connection = store.writer.acquire().await?.for_long_work(LONG_WORK).await?;
-        sqlx::migrate!().run_direct(None, connection.raw()?, false).await?;
-        drop(connection);
+        store.upgrade().await?;
         Ok(store)
     }
 

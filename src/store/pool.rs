@@ -34,6 +34,8 @@ pub(super) struct Dialect {
     pub settings: &'static str,
     /// Lifts the server's own time limits, if it has any.
     pub long_work_settings: Option<&'static str>,
+    /// How many spaces go before text that may have to be erased.
+    pub padding: usize,
     pub begin_writing: &'static str,
     pub begin_snapshot: &'static str,
 }

@@ -24,6 +24,7 @@ const DIALECT: Dialect = Dialect {
     long_work_settings: Some(
         "SET idle_in_transaction_session_timeout = '60s'; SET statement_timeout = 0",
     ),
+    padding: 0,
     begin_writing: "BEGIN ISOLATION LEVEL READ COMMITTED",
     begin_snapshot: "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY",
 };
@@ -55,7 +56,11 @@ impl Store {
     /// Not FULL, which would stop every replica's reads.
     pub(super) async fn vacuum(&self) -> Result<()> {
         let connection = self.release_writer.acquire().await?;
-        connection.for_long_work(LONGEST_VACUUM).await?.execute("VACUUM releases").await?;
+        connection
+            .for_long_work(LONGEST_VACUUM)
+            .await?
+            .execute("VACUUM value_bundles, producers")
+            .await?;
         Ok(())
     }
 

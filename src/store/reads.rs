@@ -9,7 +9,7 @@ use tokio::sync::oneshot;
 
 use super::batches::{self, Field};
 use super::connection::Transaction;
-use super::{Result, Store, StoreError, arrivals};
+use super::{Result, Store, StoreError, arrivals, text};
 use crate::release::{Exposure, LastRead};
 
 const EXPOSE: &str = "INSERT INTO exposures (producer, output, consumer, channel) VALUES {rows}
@@ -27,6 +27,7 @@ pub(super) struct UnsavedReads {
 struct Read {
     producer: String,
     last: LastRead,
+    /// As keys.
     outputs: Vec<String>,
 }
 
@@ -38,7 +39,7 @@ impl Store {
         read: &LastRead,
         outputs: &[&str],
     ) -> Result<()> {
-        let outputs = outputs.iter().map(|output| (*output).to_owned()).collect();
+        let outputs = outputs.iter().map(|output| text::key(output)).collect();
         let read = Arc::new(Read { producer: producer.to_owned(), last: read.clone(), outputs });
         loop {
             let (sender, mut receiver) = oneshot::channel();
@@ -82,7 +83,8 @@ impl Store {
         output: &str,
         consumer: &str,
     ) -> Result<()> {
-        let row = [producer, output, consumer, "mirror"].map(Field::from);
+        let key = text::key(output);
+        let row = [producer, key.as_str(), consumer, "mirror"].map(Field::from);
         batches::insert(&mut self.writer.acquire().await?, EXPOSE, vec![row]).await
     }
 
@@ -109,7 +111,7 @@ impl Store {
         let rows: Vec<(String, String)> =
             sqlx::query_as("SELECT consumer, channel FROM exposures WHERE producer = $1 AND output = $2 ORDER BY consumer")
                 .bind(producer)
-                .bind(output)
+                .bind(text::key(output))
                 .fetch_all(&self.urgent_reader)
                 .await?;
         let by = |wanted| {

@@ -3,30 +3,35 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use futures::TryStreamExt;
 use jiff::Timestamp;
 
 use super::connection::Connection;
-use super::{CursorKey, Result, Store, StoreError, cursors, events};
-use crate::guard::Outputs;
+use super::{CursorKey, Result, Store, StoreError, bundles, cursors, events, spans};
 use crate::release::{Change, Head, Publication, Release};
 
 macro_rules! select_heads {
     ($filter:literal) => {
         concat!(
-            "SELECT name, head, record, current_release, COALESCE(published_at, 0), COALESCE(outputs, '')
+            "SELECT name, head, record, current_release, published_at
              FROM producers LEFT JOIN releases ON producer = name AND number = current_release ",
             $filter
         )
     };
 }
 
-type HeadRow = (String, i64, String, i64, i64, String);
+type HeadRow = (String, i64, String, i64, Option<i64>);
 
 impl Store {
     pub async fn heads(&self) -> Result<HashMap<String, Head>> {
-        let rows = sqlx::query_as(select_heads!("")).fetch(&self.reader).map_err(StoreError::from);
-        rows.and_then(async |row| head(row)).try_collect().await
+        let mut snapshot = self.reader.snapshot().await?;
+        let rows: Vec<HeadRow> =
+            sqlx::query_as(select_heads!("")).fetch_all(&mut *snapshot).await?;
+        let mut heads = HashMap::new();
+        for row in rows {
+            heads.insert(row.0.clone(), head(&mut snapshot, row).await?);
+        }
+        snapshot.commit().await?;
+        Ok(heads)
     }
 
     pub async fn head_counters(&self) -> Result<impl Iterator<Item = (String, u64)> + use<>> {
@@ -37,22 +42,37 @@ impl Store {
 
     /// The stored head, if its counter is past `known`.
     pub async fn head_after(&self, producer: &str, known: u64) -> Result<Option<Head>> {
-        let query = sqlx::query_as(select_heads!("WHERE name = $1 AND head > $2"));
-        let query = query.bind(producer).bind(known as i64);
-        let row = query.fetch_optional(&self.urgent_reader).await?;
-        Ok(row.map(head).transpose()?.map(|(_, head)| head))
+        let mut connection = self.urgent_reader.acquire().await?;
+        // It seldom is, and then one statement is enough.
+        let moved = sqlx::query("SELECT 1 FROM producers WHERE name = $1 AND head > $2");
+        if moved.bind(producer).bind(known as i64).fetch_optional(&mut connection).await?.is_none()
+        {
+            return Ok(None);
+        }
+        let mut snapshot = connection.snapshot().await?;
+        let query = sqlx::query_as(select_heads!("WHERE name = $1")).bind(producer);
+        let row = query.fetch_one(&mut *snapshot).await?;
+        let head = head(&mut snapshot, row).await?;
+        snapshot.commit().await?;
+        Ok(Some(head))
     }
 
+    /// `None` if there never was such a release, or retention has removed it.
     pub async fn release(&self, producer: &str, number: u64) -> Result<Option<Release>> {
         let Ok(number) = i64::try_from(number) else { return Ok(None) };
-        let row: Option<(i64, String)> = sqlx::query_as(
-            "SELECT published_at, outputs FROM releases WHERE producer = $1 AND number = $2",
-        )
-        .bind(producer)
-        .bind(number)
-        .fetch_optional(&self.reader)
-        .await?;
-        row.map(|(published_at, outputs)| release(number, published_at, &outputs)).transpose()
+        let mut snapshot = self.reader.snapshot().await?;
+        let query = sqlx::query_scalar(
+            "SELECT published_at FROM releases WHERE producer = $1 AND number = $2",
+        );
+        let release = match query.bind(producer).bind(number).fetch_optional(&mut *snapshot).await?
+        {
+            Some(published_at) => {
+                Some(release(&mut snapshot, producer, number, published_at).await?)
+            }
+            None => None,
+        };
+        snapshot.commit().await?;
+        Ok(release)
     }
 
     /// Commits a change unless the head has moved since it was decided. `triggers` are those that
@@ -75,7 +95,8 @@ impl Store {
         .bind(producer)
         .bind(change.head.counter as i64)
         .bind(number)
-        .bind(serde_json::to_string(&change.head.record)?)
+        // It has `deprecated` messages, which may have to be erased.
+        .bind(transaction.padding() + &serde_json::to_string(&change.head.record)?)
         .execute(&mut *transaction)
         .await?;
         if advanced.rows_affected() == 0 {
@@ -109,25 +130,11 @@ impl Store {
 }
 
 async fn erase(connection: &mut Connection, producer: &str, change: &Change) -> Result<()> {
-    let mut after = 0;
-    // One release at a time, since there may be thousands.
-    while let Some((number, published_at, outputs)) = sqlx::query_as::<_, (i64, i64, String)>(
-        "SELECT number, published_at, outputs FROM releases WHERE producer = $1 AND number > $2
-         ORDER BY number LIMIT 1",
-    )
-    .bind(producer)
-    .bind(after)
-    .fetch_optional(&mut *connection)
-    .await?
-    {
-        let mut release = release(number, published_at, &outputs)?;
-        let erased =
-            change.erased.iter().filter(|(name, reason)| release.outputs.withhold(name, **reason));
-        if erased.count() > 0 {
-            save(connection, producer, &release).await?;
-        }
-        after = number;
+    for (output, reason) in &change.erased {
+        spans::erase(connection, producer, output, *reason).await?;
     }
+    // Usually that is all of them. The scrub destroys the rest of a long history.
+    bundles::destroy_some(connection, producer).await?;
     sqlx::query("INSERT INTO pending_scrubs (producer, head) VALUES ($1, $2)")
         .bind(producer)
         .bind(change.head.counter as i64)
@@ -138,28 +145,36 @@ async fn erase(connection: &mut Connection, producer: &str, change: &Change) -> 
 
 async fn save(connection: &mut Connection, producer: &str, release: &Release) -> Result<()> {
     sqlx::query(
-        "INSERT INTO releases (producer, number, published_at, outputs) VALUES ($1, $2, $3, $4)
-         ON CONFLICT (producer, number) DO UPDATE SET outputs = excluded.outputs",
+        "INSERT INTO releases (producer, number, published_at) VALUES ($1, $2, $3)
+         ON CONFLICT DO NOTHING",
     )
     .bind(producer)
     .bind(release.number as i64)
     .bind(release.published_at.as_second())
-    .bind(serde_json::to_string(&release.outputs)?)
-    .execute(connection)
+    .execute(&mut *connection)
     .await?;
-    Ok(())
+    spans::publish(connection, producer, release.number as i64, &release.outputs).await
 }
 
-fn head((name, counter, record, number, published_at, outputs): HeadRow) -> Result<(String, Head)> {
-    let release =
-        (number > 0).then(|| release(number, published_at, &outputs).map(Arc::new)).transpose()?;
-    Ok((name, Head { counter: counter as u64, release, record: serde_json::from_str(&record)? }))
+async fn head(snapshot: &mut Connection, row: HeadRow) -> Result<Head> {
+    let (producer, counter, record, number, published_at) = row;
+    let release = match (number, published_at) {
+        (0, _) => None,
+        (_, Some(at)) => Some(Arc::new(release(snapshot, &producer, number, at).await?)),
+        (_, None) => return Err(StoreError::Unreadable),
+    };
+    Ok(Head { counter: counter as u64, release, record: serde_json::from_str(&record)? })
 }
 
-fn release(number: i64, published_at: i64, outputs: &str) -> Result<Release> {
+async fn release(
+    snapshot: &mut Connection,
+    producer: &str,
+    number: i64,
+    published_at: i64,
+) -> Result<Release> {
     Ok(Release {
         number: number as u64,
         published_at: Timestamp::from_second(published_at).map_err(|_| StoreError::Unreadable)?,
-        outputs: Outputs::restore(outputs)?,
+        outputs: spans::load(snapshot, producer, number).await?,
     })
 }

@@ -1,7 +1,9 @@
 //! Removes erased values from the database's files. The debt is recorded with the erasure, so a
 //! crash only delays this.
 
-use super::{Engine, Result, Store};
+use super::connection::Transaction;
+use super::pool::Lane;
+use super::{Engine, Result, Store, bundles};
 
 impl Store {
     pub async fn scrub(&self) -> Result<()> {
@@ -11,8 +13,9 @@ impl Store {
         if due.is_empty() {
             return Ok(());
         }
+        self.destroy_discarded(&self.release_writer).await?;
         match self.engine {
-            Engine::Sqlite { .. } => self.rebuild_file().await?,
+            Engine::Sqlite { .. } => self.empty_log().await?,
             Engine::Postgres(_) => self.vacuum().await?,
         }
         let mut transaction = self.release_writer.begin().await?;
@@ -25,4 +28,26 @@ impl Store {
         }
         Ok(transaction.commit().await?)
     }
+
+    /// In short transactions, so that other writers get their turns.
+    pub(super) async fn destroy_discarded(&self, lane: &Lane) -> Result<()> {
+        loop {
+            let next =
+                sqlx::query_scalar::<_, String>("SELECT producer FROM discarded_values LIMIT 1");
+            let Some(producer) = next.fetch_optional(&self.urgent_reader).await? else {
+                return Ok(());
+            };
+            let mut transaction = lock_history(lane, &producer).await?;
+            bundles::destroy_some(&mut transaction, &producer).await?;
+            transaction.commit().await?;
+        }
+    }
+}
+
+/// A transaction during which no replica commits for this producer.
+pub(super) async fn lock_history(lane: &Lane, producer: &str) -> Result<Transaction> {
+    let mut transaction = lane.begin().await?;
+    let lock = sqlx::query("UPDATE producers SET head = head WHERE name = $1").bind(producer);
+    lock.execute(&mut *transaction).await?;
+    Ok(transaction)
 }

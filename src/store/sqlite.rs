@@ -1,10 +1,16 @@
 //! What is particular to SQLite: its file, and leaving no erased bytes in it.
+//!
+//! `secure_delete` zeroes what is deleted, but not the copies that moving rows between pages leaves
+//! in pages that stay in use. Only the start of a row ever moves, less than a page of it. The rest is
+//! in overflow pages, which are the row's alone and are zeroed with it. So whatever may have to be
+//! erased is stored behind a page of spaces, and after its deletion only the log still has it.
 
 use std::fs::{File, OpenOptions};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
+use std::time::Duration;
 
-use sqlx::Executor;
+use sqlx::{Executor, Row};
 
 use super::pool::{Dialect, Pool};
 use super::{Engine, Result, Store, StoreError};
@@ -12,10 +18,18 @@ use super::{Engine, Result, Store, StoreError};
 const READERS: u32 = 6;
 const BACKGROUND_READERS: usize = 4;
 
+/// Emptying the log holds the writer while it waits for readers, so it waits briefly and often.
+const EMPTY_LOG: &str =
+    "PRAGMA busy_timeout = 100; PRAGMA wal_checkpoint(TRUNCATE); PRAGMA busy_timeout = 10000";
+const EMPTY_LOG_ATTEMPTS: u32 = 25;
+const EMPTY_LOG_PAUSE: Duration = Duration::from_millis(300);
+const LONGEST_CHECKPOINT: Duration = Duration::from_secs(600);
+
 const DIALECT: Dialect = Dialect {
     is_remote: false,
-    settings: "PRAGMA busy_timeout = 10000; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
-        PRAGMA secure_delete = ON;",
+    settings: "PRAGMA busy_timeout = 10000; PRAGMA page_size = 4096; PRAGMA journal_mode = WAL;
+        PRAGMA synchronous = FULL; PRAGMA secure_delete = ON;",
+    padding: 4096,
     long_work_settings: None,
     begin_writing: "BEGIN IMMEDIATE",
     begin_snapshot: "BEGIN",
@@ -53,24 +67,22 @@ impl Store {
         })
     }
 
-    /// Rebuilds the file and empties its log.
-    pub(super) async fn rebuild_file(&self) -> Result<()> {
-        // `secure_delete` misses the copies that moving rows between pages leaves behind.
-        self.writer
-            .acquire()
-            .await?
-            .for_long_work(super::LONG_WORK)
-            .await?
-            .execute("VACUUM")
-            .await?;
-        let (busy, _, _): (i64, i64, i64) =
-            sqlx::query_as("PRAGMA wal_checkpoint(TRUNCATE)").fetch_one(&self.writer).await?;
-        if busy != 0 {
-            return Err(StoreError::Unusable(
-                "a reader keeps the write-ahead log from being emptied".into(),
-            ));
+    pub(super) async fn empty_log(&self) -> Result<()> {
+        for _ in 0..EMPTY_LOG_ATTEMPTS {
+            if self.try_to_empty_log().await? {
+                return Ok(());
+            }
+            tokio::time::sleep(EMPTY_LOG_PAUSE).await;
         }
-        Ok(())
+        Err(StoreError::Unusable("a reader keeps the write-ahead log from being emptied".into()))
+    }
+
+    /// Returns whether no reader was in the way.
+    pub(super) async fn try_to_empty_log(&self) -> Result<bool> {
+        let connection = self.release_writer.acquire().await?;
+        let rows = connection.for_long_work(LONGEST_CHECKPOINT).await?.fetch_all(EMPTY_LOG).await?;
+        let is_busy: i64 = rows.get(1).ok_or(StoreError::Unreadable)?.try_get(0)?;
+        Ok(is_busy == 0)
     }
 }
 
