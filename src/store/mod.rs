@@ -13,6 +13,7 @@ mod deliveries;
 mod events;
 mod mirror_progress;
 mod mirrors;
+mod outlines;
 mod pool;
 mod postgres;
 mod reads;
@@ -39,6 +40,7 @@ pub use deliveries::{DeliveryFilter, TriggerWrites};
 pub use events::EventFilter;
 pub use mirror_progress::{MirrorReports, Progress, ProgressByProducer};
 pub use mirrors::RegisteredMirror;
+pub use outlines::{Outline, Previous};
 pub use seat::{Notice, Seat};
 
 #[derive(Debug, thiserror::Error)]
