@@ -18,6 +18,7 @@ mod pool;
 mod postgres;
 mod reads;
 mod releases;
+mod retention;
 mod scrub;
 mod seat;
 mod sessions;

@@ -241,3 +241,16 @@ pub(super) async fn erase(
     .await?;
     Ok(())
 }
+
+/// Removes the spans that ended before this release.
+pub(super) async fn forget_before(
+    connection: &mut Connection,
+    producer: &str,
+    number: i64,
+) -> Result<()> {
+    let delete = "DELETE FROM output_spans WHERE producer = $1 AND last_release < $2";
+    for query in [discard!("last_release < $2"), sqlx::query(delete)] {
+        query.bind(producer).bind(number).execute(&mut *connection).await?;
+    }
+    Ok(())
+}
