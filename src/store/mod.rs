@@ -24,6 +24,8 @@ mod seat;
 mod sessions;
 mod spans;
 mod sqlite;
+#[cfg(test)]
+mod tests;
 mod text;
 mod timed;
 mod upgrade;

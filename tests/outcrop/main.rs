@@ -59,6 +59,7 @@ mod slow_apply;
 mod sources;
 mod ssm_limits;
 mod ssm_mirror;
+mod store;
 mod terraform;
 mod tokens;
 mod traces;
