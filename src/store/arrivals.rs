@@ -1,9 +1,10 @@
 //! Where each release came from, and when it first reached each mirror and reader.
 
 use jiff::Timestamp;
-use sqlx::AnyConnection;
 
-use super::{Progress, Result, Store};
+use super::batches::Field;
+use super::connection::Connection;
+use super::{Progress, Result, Store, text};
 use crate::release::{Head, LastRead};
 
 #[derive(Debug, Default)]
@@ -48,7 +49,7 @@ impl Store {
         )
         .bind(producer)
         .bind(consumer)
-        .bind(location.unwrap_or_default())
+        .bind(text::key(location.unwrap_or_default()))
         .bind(release as i64)
         .fetch_optional(&self.reader)
         .await?;
@@ -63,7 +64,7 @@ impl Store {
 
 /// For a head whose release is new.
 pub(super) async fn published(
-    connection: &mut AnyConnection,
+    connection: &mut Connection,
     producer: &str,
     head: &Head,
 ) -> Result<()> {
@@ -83,27 +84,20 @@ pub(super) async fn published(
     Ok(())
 }
 
-pub(super) async fn read(
-    connection: &mut AnyConnection,
-    producer: &str,
-    read: &LastRead,
-) -> Result<()> {
-    sqlx::query(
-        "INSERT INTO arrivals (producer, consumer, location, release_number, arrived_at, lacking)
-         VALUES ($1, $2, '', $3, $4, '[]') ON CONFLICT DO NOTHING",
-    )
-    .bind(producer)
-    .bind(&read.consumer)
-    .bind(read.release as i64)
-    .bind(read.at.as_second())
-    .execute(connection)
-    .await?;
-    Ok(())
+pub(super) const BY_READ: &str =
+    "INSERT INTO arrivals (producer, consumer, location, release_number, arrived_at, lacking)
+     VALUES {rows} ON CONFLICT DO NOTHING";
+
+/// A row for [`BY_READ`].
+pub(super) fn by_read(producer: &str, read: &LastRead) -> [Field; 6] {
+    let (consumer, release, at) =
+        (read.consumer.as_str(), read.release as i64, read.at.as_second());
+    [producer.into(), consumer.into(), "".into(), release.into(), at.into(), "[]".into()]
 }
 
 /// Notes the release of the progress's head, if the mirror has done all that it can for it.
 pub(super) async fn mirrored(
-    connection: &mut AnyConnection,
+    connection: &mut Connection,
     [producer, consumer, location]: [&str; 3],
     progress: &Progress,
 ) -> Result<()> {
@@ -118,7 +112,7 @@ pub(super) async fn mirrored(
     )
     .bind(producer)
     .bind(consumer)
-    .bind(location)
+    .bind(text::key(location))
     .bind(progress.head as i64)
     .bind(crate::time::now().as_second())
     .bind(serde_json::to_string(&Vec::from_iter(progress.problems.keys()))?)

@@ -1,9 +1,10 @@
 //! The log of deliveries and their attempts, which is also the queue of those that no cursor drives.
 
 use jiff::Timestamp;
-use sqlx::{Any, AnyConnection, Transaction};
 
-use super::{CursorKey, Result, Store, events};
+use super::batches::ROWS_PER_STEP;
+use super::connection::{Connection, Transaction};
+use super::{CursorKey, Result, Store, events, text};
 use crate::release::Event;
 use crate::trigger::{Attempt, Delivery, DeliveryRecord, DeliveryState, Message};
 
@@ -32,6 +33,7 @@ fn record(
     (message, state, reason, count): (String, String, String, i64),
 ) -> Result<DeliveryRecord> {
     let (message, state) = (serde_json::from_str(&message)?, serde_json::from_value(state.into())?);
+    let reason = text::unescape(reason);
     Ok(DeliveryRecord { message, state, reason, attempt_count: count as u64 })
 }
 
@@ -44,9 +46,9 @@ impl Store {
              ORDER BY at_microseconds DESC LIMIT $6"
         ))
         .bind(filter.before.unwrap_or(i64::MAX))
-        .bind(filter.consumer.as_deref().unwrap_or_default())
-        .bind(filter.trigger.as_deref().unwrap_or_default())
-        .bind(filter.producer.as_deref().unwrap_or_default())
+        .bind(text::key(filter.consumer.as_deref().unwrap_or_default()))
+        .bind(text::key(filter.trigger.as_deref().unwrap_or_default()))
+        .bind(text::key(filter.producer.as_deref().unwrap_or_default()))
         .bind(filter.state.map_or("", DeliveryState::as_str))
         .bind(i64::from(filter.limit))
         .fetch_all(&self.reader)
@@ -56,7 +58,7 @@ impl Store {
 
     pub async fn delivery(&self, id: &str) -> Result<Option<DeliveryRecord>> {
         let query = sqlx::query_as(select_records!("WHERE id = $1"));
-        query.bind(id).fetch_optional(&self.reader).await?.map(record).transpose()
+        query.bind(text::key(id)).fetch_optional(&self.reader).await?.map(record).transpose()
     }
 
     /// Oldest first.
@@ -64,7 +66,7 @@ impl Store {
         let rows: Vec<String> = sqlx::query_scalar(
             "SELECT attempt FROM delivery_attempts WHERE delivery = $1 ORDER BY at_microseconds",
         )
-        .bind(delivery)
+        .bind(text::key(delivery))
         .fetch_all(&self.reader)
         .await?;
         rows.iter().map(|attempt| Ok(serde_json::from_str(attempt)?)).collect()
@@ -108,19 +110,37 @@ impl Store {
     }
 
     pub async fn forget_deliveries_before(&self, cutoff: Timestamp) -> Result<()> {
-        let mut transaction = self.writer.begin().await?;
-        for statement in [
-            "DELETE FROM delivery_attempts WHERE at_microseconds < $1 OR delivery IN
-             (SELECT id FROM deliveries WHERE at_microseconds < $1 AND state <> 'pending')",
-            "DELETE FROM deliveries WHERE at_microseconds < $1 AND state <> 'pending'",
-        ] {
-            sqlx::query(statement).bind(cutoff.as_microsecond()).execute(&mut *transaction).await?;
+        let cutoff = cutoff.as_microsecond();
+        while self.forget_some_deliveries(cutoff).await? {}
+        let delete = "DELETE FROM delivery_attempts WHERE (delivery, at_microseconds) IN
+            (SELECT delivery, at_microseconds FROM delivery_attempts WHERE at_microseconds < $1 LIMIT $2)";
+        self.delete_in_steps(|| sqlx::query(delete).bind(cutoff)).await
+    }
+
+    /// Returns whether there may be more.
+    async fn forget_some_deliveries(&self, cutoff: i64) -> Result<bool> {
+        macro_rules! among_oldest {
+            ($delete:literal) => {
+                sqlx::query(concat!(
+                    $delete,
+                    " IN (SELECT id FROM deliveries WHERE at_microseconds < $1 AND state <> 'pending'
+                     ORDER BY at_microseconds, id LIMIT $2)"
+                ))
+                .bind(cutoff)
+                .bind(ROWS_PER_STEP)
+            };
         }
-        Ok(transaction.commit().await?)
+        let mut transaction = self.writer.begin().await?;
+        let attempts = among_oldest!("DELETE FROM delivery_attempts WHERE delivery");
+        attempts.execute(&mut *transaction).await?;
+        let deliveries = among_oldest!("DELETE FROM deliveries WHERE id");
+        let deleted = deliveries.execute(&mut *transaction).await?.rows_affected();
+        transaction.commit().await?;
+        Ok(deleted == ROWS_PER_STEP as u64)
     }
 
     pub async fn trigger_writes(&self) -> Result<TriggerWrites> {
-        Ok(TriggerWrites(self.begin_fenced().await?))
+        Ok(TriggerWrites(self.begin_fenced(&self.writer).await?))
     }
 
     /// Not fenced: a call that was made is recorded even if the policy has changed since.
@@ -130,7 +150,7 @@ impl Store {
 }
 
 /// One transaction. A method that gives `false` found that another writer had come first.
-pub struct TriggerWrites(pub(super) Transaction<'static, Any>);
+pub struct TriggerWrites(pub(super) Transaction);
 
 impl TriggerWrites {
     /// Adds a cursor's delivery, or updates any that is still pending.
@@ -178,12 +198,12 @@ impl TriggerWrites {
     }
 }
 
-pub(super) async fn enqueue(connection: &mut AnyConnection, message: &Message) -> Result<()> {
+pub(super) async fn enqueue(connection: &mut Connection, message: &Message) -> Result<()> {
     upsert(connection, message, true, DeliveryState::Pending, "queued").await.map(drop)
 }
 
 async fn upsert(
-    connection: &mut AnyConnection,
+    connection: &mut Connection,
     message: &Message,
     queued: bool,
     state: DeliveryState,
@@ -204,7 +224,7 @@ async fn upsert(
     .bind(message.created_at.as_microsecond())
     .bind(i64::from(queued))
     .bind(state.as_str())
-    .bind(reason)
+    .bind(text::escape(reason))
     .bind(serde_json::to_string(message)?)
     .execute(connection)
     .await?;

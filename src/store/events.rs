@@ -3,9 +3,9 @@
 use std::sync::atomic::{AtomicI64, Ordering};
 
 use jiff::Timestamp;
-use sqlx::AnyConnection;
 
-use super::{Result, Store};
+use super::connection::Connection;
+use super::{Result, Store, text};
 use crate::release::{Event, EventKind};
 
 pub struct EventFilter {
@@ -24,7 +24,7 @@ impl Store {
              ORDER BY at_microseconds DESC LIMIT $4",
         )
         .bind(filter.before.unwrap_or(i64::MAX))
-        .bind(filter.producer.as_deref().unwrap_or_default())
+        .bind(text::key(filter.producer.as_deref().unwrap_or_default()))
         .bind(filter.kind.map_or("", EventKind::as_str))
         .bind(i64::from(filter.limit))
         .fetch_all(&self.reader)
@@ -35,17 +35,17 @@ impl Store {
     }
 
     pub async fn record(&self, event: &Event) -> Result<()> {
-        insert(&mut *self.writer.acquire().await?, event).await
+        insert(&mut self.writer.acquire().await?, event).await
     }
 
     pub async fn forget_events_before(&self, cutoff: Timestamp) -> Result<()> {
-        let query = sqlx::query("DELETE FROM events WHERE at_microseconds < $1");
-        query.bind(cutoff.as_microsecond()).execute(&self.writer).await?;
-        Ok(())
+        let delete = "DELETE FROM events WHERE at_microseconds IN
+            (SELECT at_microseconds FROM events WHERE at_microseconds < $1 LIMIT $2)";
+        self.delete_in_steps(|| sqlx::query(delete).bind(cutoff.as_microsecond())).await
     }
 }
 
-pub(super) async fn insert(connection: &mut AnyConnection, event: &Event) -> Result<()> {
+pub(super) async fn insert(connection: &mut Connection, event: &Event) -> Result<()> {
     sqlx::query(
         "INSERT INTO events (at_microseconds, kind, producer, event) VALUES ($1, $2, $3, $4)",
     )

@@ -61,6 +61,7 @@ mod slow_readers;
 mod sources;
 mod ssm_limits;
 mod ssm_mirror;
+mod store;
 mod terraform;
 mod tokens;
 mod traces;
