@@ -14,7 +14,8 @@ use utoipa::{IntoParams, IntoResponses, ToSchema};
 use super::Problem;
 use super::Trail;
 use super::credentials::Call;
-use crate::broker::{Freshness, Query, Reading, Rendered};
+use crate::broker::{Freshness, Query, Reading, Refusal, Rendered};
+use crate::policy::View;
 
 pub type Answer = Result<HttpResponse, Problem>;
 
@@ -76,14 +77,16 @@ impl Call {
         self.send_about(release, freshness, render(body)?)
     }
 
-    /// Answers with a whole view. `render` gives the outputs that it shows, and the body.
+    /// Answers with a whole view. `view` is the part of the reading that this form shows.
     pub async fn answer_view<'a>(
         &self,
         reading: &'a Reading,
         form: &'static str,
-        render: impl FnOnce() -> Result<(Vec<&'a str>, Rendered), Problem>,
+        view: fn(&'a Reading) -> Result<View<'a>, Refusal>,
+        render: impl FnOnce(View<'a>) -> Result<Rendered, Problem>,
     ) -> Answer {
-        let answer = self.broker.reads.rendered(reading, form, render).await?;
+        let answer =
+            self.granted(self.broker.reads.rendered(reading, form, view, render).await)??;
         self.send_about(Some(reading.number), reading.freshness, answer)
     }
 

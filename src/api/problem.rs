@@ -124,6 +124,19 @@ impl Problem {
                 let advice = format!("An operator can approve it{STALE_ADVICE}.");
                 new(Status::CONFLICT, "held", format!("The producer is held: {why}. {advice}"))
             }
+            Refusal::MayBeBehind => new(
+                Status::CONFLICT,
+                "held",
+                format!(
+                    "An apply is in progress, and the one before it may not have been released. \
+                     Try again when it has ended{STALE_ADVICE}."
+                ),
+            ),
+            Refusal::ApplyRunning => Self::new(
+                Status::CONFLICT,
+                "apply_running",
+                "An apply is in progress, and an approval would release half of it. Wait for its end.",
+            ),
             Refusal::IncompleteView(names) => {
                 let detail = format!(
                     "Granted outputs are withheld, and a state cannot show that: {}.",

@@ -20,6 +20,10 @@ impl Follower for Following {
         self.enroller.catch_up().await
     }
 
+    fn lost_seat(&self) {
+        self.heads.save_readers_again();
+    }
+
     fn took_over(&self, shards: &[usize]) {
         // The last owner may have died with a poll undone.
         for (name, producer) in &self.config.active().producers {

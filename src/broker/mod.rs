@@ -43,7 +43,7 @@ use self::producers::{Checks, Heads, Polling};
 use self::reads::Reads;
 use self::tasks::Tasks;
 use self::triggers::Triggers;
-use crate::fetch::Fetcher;
+use crate::fetch::{Fetcher, Screener};
 use crate::store::Store;
 
 /// Longer than a trigger's time-out, so that a delivery in flight is recorded and not repeated.
@@ -71,16 +71,23 @@ impl Broker {
         let (policy_folder, first_policy) = PolicyFolder::open(settings.policies).await?;
         let base = Base::new(Store::open(&settings.database).await?, settings.poll_interval);
         let Outside { sources, mirrors, endpoints, aws, http } = outside;
-        let fetcher = Arc::new(Fetcher::new(sources, aws.clone(), settings.max_state_bytes));
+        let screener = Screener::new(aws.clone(), settings.max_state_bytes, settings.work_bytes);
+        let fetcher = Arc::new(Fetcher { sources, screener });
 
         let cluster = Cluster::new(&base);
         let heads = Heads::load(&base).await?;
         let checks = Checks::new(&base, heads.clone(), fetcher.clone());
         let polling = Polling::new(&base, checks.clone(), cluster.clone());
         let config = Config::new(http.clone());
-        let enroller =
-            Enroller::load(&base, config.clone(), heads.clone(), polling, fetcher, cluster.clone())
-                .await?;
+        let enroller = Enroller::load(
+            &base,
+            config.clone(),
+            heads.clone(),
+            polling.clone(),
+            fetcher,
+            cluster.clone(),
+        )
+        .await?;
         let queues = Queues::new(&base, config.clone(), aws);
         let mirrors = Mirrors::new(&base, config.clone(), cluster.clone(), mirrors);
         let triggers =
@@ -106,9 +113,14 @@ impl Broker {
         tasks.supervise("purges", mirrors.clone(), Mirrors::watch_purges);
         tasks.supervise("mirror_health", mirrors.clone(), Mirrors::watch_health);
         tasks.supervise("answers", reads.clone(), Reads::keep_sweeping);
+        tasks.supervise("readers", reads.clone(), Reads::keep_saving_readers);
         tasks.supervise("sessions", sessions.clone(), ConsoleSessions::watch_operators);
         tasks.supervise("scrub", store.clone(), upkeep::keep_scrubbing);
-        tasks.supervise("tidy", (store.clone(), settings.event_retention), upkeep::keep_tidying);
+        let retention = upkeep::Retention {
+            events: settings.event_retention,
+            releases: settings.release_retention,
+        };
+        tasks.supervise("tidy", (store.clone(), retention), upkeep::keep_tidying);
         if store.is_shared() {
             let following = Arc::new(Following {
                 config: config.clone(),
@@ -131,6 +143,7 @@ impl Broker {
             queues,
             heads,
             checks,
+            polling,
             mirrors,
             triggers,
             events,

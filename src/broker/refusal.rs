@@ -31,6 +31,10 @@ pub enum Refusal {
     /// An approval names a hold that is not the current one.
     HoldChanged,
     Held(Vec<HoldKind>),
+    /// An apply is running, and an earlier one may have finished without being released.
+    MayBeBehind,
+    /// An approval would release half of an apply.
+    ApplyRunning,
     /// The granted outputs that the view lacks.
     IncompleteView(Vec<String>),
     Unconfirmed(Doubt),
@@ -44,6 +48,7 @@ pub struct Doubt {
 }
 
 const DATABASE: &str = "database_unavailable";
+const WITHDRAWN: &str = "withdrawn_meanwhile";
 const SUPERSEDED: &str = "policy_superseded";
 
 impl Doubt {
@@ -58,9 +63,26 @@ impl Doubt {
         }
     }
 
+    pub fn overdue(longest: std::time::Duration) -> Self {
+        let detail =
+            format!("no check of the source has ended for over {} seconds", longest.as_secs());
+        Self { code: "check_overdue", detail }
+    }
+
+    pub fn departed() -> Self {
+        Self { code: "source_unavailable", detail: "the producer has left the policy".into() }
+    }
+
+    pub fn withdrawn_meanwhile() -> Self {
+        Self {
+            code: WITHDRAWN,
+            detail: "an output was withdrawn during the read: try again".into(),
+        }
+    }
+
     /// Without the database, memory may have missed a withdrawal.
     pub fn permits_stale_reads(&self) -> bool {
-        ![DATABASE, SUPERSEDED].contains(&self.code)
+        ![DATABASE, SUPERSEDED, WITHDRAWN].contains(&self.code)
     }
 }
 

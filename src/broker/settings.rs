@@ -9,6 +9,9 @@ pub struct Settings {
     pub installation: String,
     pub poll_interval: Duration,
     pub max_state_bytes: u64,
+    pub work_bytes: u64,
     pub ssm_writes_per_second: u32,
     pub event_retention: Duration,
+    /// `None` for ever.
+    pub release_retention: Option<Duration>,
 }

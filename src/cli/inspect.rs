@@ -80,7 +80,7 @@ impl Inspect {
             mode: self.leak_guard,
         };
         let (screener, encryption) =
-            (Screener::new(Aws::new(), self.max_state_size), self.encryption());
+            (Screener::new(Aws::new(), self.max_state_size, u64::MAX), self.encryption());
         let screened = screener
             .screen(input, encryption.as_ref(), &rules, &Findings::default())
             .await

@@ -54,6 +54,9 @@ pub struct Serve {
     /// Larger states are refused
     #[arg(long, env = "OUTCROP_MAX_STATE_SIZE", value_name = "BYTES", default_value_t = crate::state::DEFAULT_MAX_BYTES)]
     max_state_size: u64,
+    /// Memory for the states that are being read at one time; others wait their turn
+    #[arg(long, env = "OUTCROP_WORK_MEMORY", value_name = "BYTES", default_value_t = crate::fetch::DEFAULT_WORK_BYTES)]
+    work_memory: u64,
     /// For each AWS account and region
     #[arg(long, env = "OUTCROP_SSM_WRITES_PER_SECOND", value_name = "N", default_value_t = 3, value_parser = value_parser!(u32).range(1..))]
     ssm_writes_per_second: u32,
@@ -66,6 +69,9 @@ pub struct Serve {
     /// How long the database keeps events and deliveries
     #[arg(long, env = "OUTCROP_EVENT_RETENTION", value_name = "DURATION", default_value = "90d", value_parser = parse_duration)]
     event_retention: Duration,
+    /// How long the database keeps a release after the next has replaced it [default: for ever]
+    #[arg(long, env = "OUTCROP_RELEASE_RETENTION", value_name = "DURATION", value_parser = parse_duration)]
+    release_retention: Option<Duration>,
     /// off, error, warn, info or debug
     #[arg(long, env = "OUTCROP_LOG_LEVEL", value_name = "LEVEL", default_value = "info")]
     log_level: LevelFilter,
@@ -133,8 +139,10 @@ impl Serve {
             installation: self.installation,
             poll_interval: self.poll_interval,
             max_state_bytes: self.max_state_size,
+            work_bytes: self.work_memory,
             ssm_writes_per_second: self.ssm_writes_per_second,
             event_retention: self.event_retention,
+            release_retention: self.release_retention,
         })
         .await?;
         let rates = Rates::new(self.requests_per_second, self.bad_tokens_per_second);

@@ -238,8 +238,17 @@ fn producer_attention(producer: &ProducerStatus) -> Vec<String> {
                 holder(lock)
             ));
         }
+        Some(lock) if producer.reads_wait => {
+            lines.push(format!("being applied, and reads wait for that: {}", holder(lock)))
+        }
         Some(lock) => lines.push(format!("being applied: {}", holder(lock))),
         None => {}
+    }
+    if producer.newly_tainted > 0 {
+        lines.push(format!(
+            "a release came with newly tainted resources ({}), so its apply failed and its outputs may be half updated. Apply the stack again",
+            producer.newly_tainted
+        ));
     }
     let is_acknowledged = |output: &str| {
         producer.withdrawals.iter().any(|withdrawal| {

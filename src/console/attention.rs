@@ -20,19 +20,19 @@ pub struct Concern {
     pub text: String,
 }
 
-pub struct Survey {
+pub struct Concerns {
     /// Holds, then secrets, sources, mirrors, triggers and the installation's own.
-    pub concerns: Vec<Concern>,
+    pub all: Vec<Concern>,
     health: BTreeMap<Node, Health>,
 }
 
-impl Survey {
+impl Concerns {
     /// Of the whole installation, as last seen.
     pub async fn take(visit: &Visit) -> Result<(Status, Self), Problem> {
         let operator = visit.operator()?;
         let status = visit.granted(operator.status(None).await)?;
-        let survey = Self::of(&operator, &status, &visit.granted(operator.triggers().await)?);
-        Ok((status, survey))
+        let concerns = Self::of(&operator, &status, &visit.granted(operator.triggers().await)?);
+        Ok((status, concerns))
     }
 
     pub fn of(operator: &Operator, status: &Status, triggers: &[TriggerReport]) -> Self {
@@ -69,7 +69,7 @@ impl Survey {
                 }
             }
         }
-        Self { concerns, health }
+        Self { all: concerns, health }
     }
 
     pub fn health(&self, node: &Node) -> Health {
@@ -83,7 +83,12 @@ fn holds(producer: &ProducerStatus) -> Vec<(Health, String)> {
     let locked = (producer.lock_abandoned && hold.is_none()).then(|| {
         ((Tone::Warn, "old lock"), "The state has been locked for over 6 hours.".to_owned())
     });
-    held.into_iter().chain(locked).collect()
+    let tainted = (producer.newly_tainted > 0).then(|| {
+        let text =
+            "A release came with newly tainted resources, so its outputs may be half updated.";
+        ((Tone::Warn, "failed apply"), text.to_owned())
+    });
+    held.into_iter().chain(locked).chain(tainted).collect()
 }
 
 pub fn hold_reasons(reasons: &[HoldKind]) -> String {

@@ -1,5 +1,6 @@
 //! The one way from a source to a screened state, for the server and for the commands.
 
+mod budget;
 mod download;
 mod keyring;
 mod screener;
@@ -8,10 +9,10 @@ mod threads;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+pub use budget::{DEFAULT_WORK_BYTES, Reservation, Weight};
 pub use download::Input;
 pub use screener::Screener;
 
-use crate::connect::aws::Aws;
 use crate::policy::Family;
 use crate::source::{Backends, SourceError};
 
@@ -21,11 +22,6 @@ pub struct Fetcher {
 }
 
 impl Fetcher {
-    /// Larger states than `max_bytes` are refused.
-    pub fn new(sources: Arc<dyn Backends>, aws: Aws, max_bytes: u64) -> Self {
-        Self { sources, screener: Screener::new(aws, max_bytes) }
-    }
-
     /// The versions of a family's states, by key.
     pub async fn list(&self, family: &Family) -> Result<BTreeMap<String, String>, SourceError> {
         let mut versions = BTreeMap::new();

@@ -1,37 +1,61 @@
 //! Takes a state through its size limit, decryption and the guard, within bounds on memory.
 
-use std::io::Read;
+use std::io::{Cursor, Read};
+use std::sync::Arc;
 
-use tokio::sync::Semaphore;
-
-use super::Input;
+use super::budget::{Budget, Reservation, Weight, cost};
+use super::download::{Input, head_start};
 use super::keyring::Keyring;
 use super::threads::Threads;
 use crate::connect::aws::Aws;
 use crate::guard::{self, Findings, Rules, Screened};
 use crate::policy::Encryption;
+use crate::source::Object;
 use crate::state::{MAX_ENCRYPTED_BYTES, StateError};
 
-/// Bounds the memory that parsing takes.
-const CONCURRENT_PARSES: usize = 32;
-/// The size of all encrypted files that are read at once. Each takes up to twice its size in memory.
-const ENCRYPTED_MIB: usize = 512;
+/// Twice the budget's reservations, so that small states always find a thread.
+const THREADS: usize = 64;
 
 pub struct Screener {
     max_bytes: u64,
+    budget: Arc<Budget>,
     parsers: Threads,
-    encrypted_mebibytes: Semaphore,
     keyring: Keyring,
 }
 
 impl Screener {
-    pub fn new(aws: Aws, max_bytes: u64) -> Self {
-        Self {
-            max_bytes,
-            parsers: Threads::new(CONCURRENT_PARSES),
-            encrypted_mebibytes: Semaphore::new(ENCRYPTED_MIB),
-            keyring: Keyring::new(aws),
+    /// Larger states than `max_bytes` are refused. `work_bytes` is for all that are read at once.
+    pub fn new(aws: Aws, max_bytes: u64, work_bytes: u64) -> Self {
+        let (budget, parsers) = (Budget::new(work_bytes).into(), Threads::new(THREADS));
+        Self { max_bytes, budget, parsers, keyring: Keyring::new(aws) }
+    }
+
+    /// Waits until there is memory to read a download. A small state needs no reservation.
+    pub async fn admit(
+        &self,
+        Object { size, mut body, .. }: Object,
+        is_encrypted: bool,
+        last: Option<Weight>,
+    ) -> Result<(Input, Reservation), StateError> {
+        let limit = self.limit(size, is_encrypted)?;
+        let (start, is_all) =
+            head_start(&mut body).await.map_err(|error| StateError::Interrupted(error.kind()))?;
+        if is_all {
+            return Ok((Input::from_reader(Cursor::new(start), size), Reservation::default()));
         }
+        let reservation =
+            self.budget.reserve(cost(size.unwrap_or(limit), is_encrypted, last)).await;
+        Ok((Input::streamed(start, body, size, self.budget.clone()), reservation))
+    }
+
+    /// The most bytes that a state may have, unless it is known to have more.
+    fn limit(&self, size: Option<u64>, is_encrypted: bool) -> Result<u64, StateError> {
+        let (limit, size) = (self.max_bytes, size.unwrap_or(0));
+        if is_encrypted {
+            let limit = limit.min(MAX_ENCRYPTED_BYTES);
+            return StateError::check_encrypted_size(size, limit).map(|()| limit);
+        }
+        if size > limit { Err(StateError::TooLarge { limit }) } else { Ok(limit) }
     }
 
     /// `earlier` is what the guard found in the producer's earlier states.
@@ -58,18 +82,11 @@ impl Screener {
         earlier: &Findings,
         parse: impl FnOnce(Box<dyn Read + Send>, u64, &Rules) -> Result<T, StateError> + Send + 'static,
     ) -> Result<T, StateError> {
+        let limit = self.limit(size, encryption.is_some())?;
         let Some(encryption) = encryption else {
-            let (limit, rules) = (self.max_bytes, rules.clone());
-            if size.is_some_and(|size| size > limit) {
-                return Err(StateError::TooLarge { limit });
-            }
+            let rules = rules.clone();
             return self.parsers.run(move || parse(reader, limit, &rules)).await?;
         };
-        let limit = self.max_bytes.min(MAX_ENCRYPTED_BYTES);
-        let expected = size.unwrap_or(limit);
-        StateError::check_encrypted_size(expected, limit)?;
-        let mebibytes = expected.div_ceil(1 << 20).max(1);
-        let _reserved = self.encrypted_mebibytes.acquire_many(mebibytes as u32).await;
         let file = self.parsers.run(move || read_whole(reader, size, limit)).await??;
         Ok(self.keyring.screen(file, encryption, rules, earlier).await?.into())
     }

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::connect::aws::Aws;
-use crate::fetch::Fetcher;
+use crate::fetch::{Fetcher, Screener};
 use crate::policy::{Family, FamilyListing, Occupancy, Policy, Roster};
 use crate::source::Sources;
 
@@ -15,7 +15,9 @@ use crate::source::Sources;
 const AT_ONCE: usize = 4;
 
 fn fetcher(aws: Aws, http: reqwest::Client, max_bytes: u64) -> Fetcher {
-    Fetcher::new(Arc::new(Sources::new(aws.clone(), http, max_bytes)), aws, max_bytes)
+    let sources = Arc::new(Sources::new(aws.clone(), http, max_bytes));
+    // `AT_ONCE` is what bounds a command's memory.
+    Fetcher { sources, screener: Screener::new(aws, max_bytes, u64::MAX) }
 }
 
 /// The producers that a server without a history would make of these listings.

@@ -137,7 +137,8 @@ impl Scanner {
         let rules = producer.map(|producer| producer.rules.clone()).unwrap_or_default();
         let encryption = producer.and_then(|producer| producer.encryption.as_ref());
         let (screener, earlier) = (&self.0.screener, Findings::default());
-        Ok(screener.screen_with(object.into(), encryption, &rules, &earlier, Facts::read).await?)
+        let (input, _reservation) = screener.admit(object, encryption.is_some(), None).await?;
+        Ok(screener.screen_with(input, encryption, &rules, &earlier, Facts::read).await?)
     }
 }
 

@@ -34,7 +34,7 @@ pub use sources::{
     EntraProof, EventQueue, GcsSource, GitLabState, GoogleCredential, HcpSource, HttpSource,
     KeyProvider, KmsKey, LocalSource, PgSource, S3Source, Source, StateKey,
 };
-pub use syntax::{Diagnostic, Secret, is_name, quoted};
+pub use syntax::{Diagnostic, MAX_ERRORS, Secret, is_name, quoted};
 pub use triggers::{
     ALERTS, Atlantis, Dispatch, Github, GithubApp, GithubCredential, Gitlab, Hcp, Trigger,
     TriggerKind, Webhook,

@@ -12,7 +12,8 @@ use super::model::{
 };
 use super::sources::EventQueue;
 use super::syntax::{
-    Diagnostic, Field, MAX_NAME_BYTES, Record, Template, advice, first_errors, is_name, quoted, yaml,
+    Diagnostic, Field, MAX_NAME_BYTES, Record, Template, advice, first_errors, is_name, quoted,
+    yaml,
 };
 use super::triggers::{Alert, Trigger};
 use crate::pattern::{Pattern, Patterns};

@@ -52,7 +52,9 @@ impl Event {
     /// Every apply holds its producer for a while, which needs nobody's attention.
     pub fn is_routine_hold(&self) -> bool {
         let mut reasons = self.details["reasons"].as_array().into_iter().flatten();
-        self.kind == EventKind::Hold && reasons.any(|reason| reason == HoldKind::Applying.as_str())
+        self.kind == EventKind::Hold
+            && (reasons.any(|reason| reason == HoldKind::Applying.as_str())
+                || !self.details["confirm_by"].is_null())
     }
 }
 

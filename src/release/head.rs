@@ -6,12 +6,14 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::applying::Snapshot;
 use super::{Event, Hold, Lock, Release};
 use crate::guard::{Findings, Outputs, Reason, Screened};
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Head {
-    /// Advances with every change, and a change commits only onto the counter that it started from.
+    /// Rises with every change, and a change commits only onto the counter that it started from. It
+    /// follows the clock, so a counter that a database has lost is never given to another head.
     pub counter: u64,
     pub release: Option<Arc<Release>>,
     pub record: Record,
@@ -32,6 +34,15 @@ pub struct Record {
     pub retired: BTreeSet<String>,
     /// The leak guard's, for the accepted candidate and for those held or in doubt since.
     pub findings: Findings,
+    pub snapshot: Option<Snapshot>,
+    /// The held state, if its pipeline has confirmed it.
+    pub confirmed: Option<Origin>,
+    /// Whether a pipeline has confirmed a state that Outcrop could not get at.
+    pub has_missed_confirmation: bool,
+    /// Digests of the accepted state's tainted resources. `None` if they are not known.
+    pub taints: Option<BTreeSet<String>>,
+    /// Those of them that came with a release, as they do when an apply fails.
+    pub new_taints: BTreeSet<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -58,12 +69,39 @@ pub struct StateId {
     pub serial: u64,
 }
 
+impl Origin {
+    pub fn of(location: String, state: Option<&Screened>) -> Self {
+        let id =
+            |state: &Screened| StateId { lineage: state.lineage.clone(), serial: state.serial };
+        Self { location, state: state.map(id) }
+    }
+
+    /// Whether exactly one write lies between the two.
+    pub(super) fn is_next_after(&self, earlier: &Self) -> bool {
+        let is_next = |now: &StateId| match &earlier.state {
+            Some(before) => {
+                now.lineage == before.lineage && now.serial.checked_sub(1) == Some(before.serial)
+            }
+            None => now.serial <= 1,
+        };
+        self.location == earlier.location && self.state.as_ref().is_some_and(is_next)
+    }
+
+    pub fn is_before(&self, other: &Self) -> bool {
+        let states = self.state.as_ref().zip(other.state.as_ref());
+        states.is_some_and(|(one, other)| one.lineage == other.lineage && one.serial < other.serial)
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Withdrawal {
     pub reason: Reason,
     pub at: Timestamp,
     /// The head counter that it advanced to. Mirrors note how far they have erased.
     pub counter: u64,
+    /// No release up to this one shows the output. Zero if version 0.1.0 withdrew it.
+    #[serde(default)]
+    pub last_release: u64,
     pub acknowledged: bool,
 }
 
@@ -79,6 +117,8 @@ pub struct Candidate {
 /// A step for the store to commit in one transaction.
 #[derive(Debug)]
 pub struct Change {
+    /// The counter of the head that it was decided for.
+    pub onto: u64,
     pub head: Head,
     pub publication: Publication,
     /// Outputs to erase from every release.
@@ -92,6 +132,14 @@ impl Change {
     /// Whether the database's files need scrubbing afterwards.
     pub fn erases(&self) -> bool {
         !self.erased.is_empty() || self.drops_notice
+    }
+
+    /// Whether it erases an output that the candidate shares. The gate then does nothing else.
+    pub fn contradicts(&self, candidate: &Candidate) -> bool {
+        let shares = |state: &Screened| {
+            self.erased.keys().any(|name| state.outputs.shared().contains_key(name))
+        };
+        candidate.state.as_ref().is_some_and(shares)
     }
 
     /// Whether it only notes which version was read, and so changes no answer.
@@ -137,16 +185,27 @@ impl Head {
             || !self.record.retired.is_empty()
     }
 
+    pub fn accepted_origin(&self) -> Option<&Origin> {
+        self.record.accepted.as_ref().map(|accepted| &accepted.origin)
+    }
+
+    pub fn was_screened_under(&self, policy_digest: &str) -> bool {
+        self.record
+            .accepted
+            .as_ref()
+            .is_some_and(|accepted| accepted.policy_digest == policy_digest)
+    }
+
     pub fn has_no_state(&self) -> bool {
         self.record.accepted.as_ref().is_some_and(|accepted| accepted.origin.state.is_none())
     }
 
     /// Whether a candidate has surely passed the gate between an earlier head and this one.
     pub fn has_accepted_since(&self, earlier: &Self) -> bool {
-        let origin = |head: &Self| Some(head.record.accepted.as_ref()?.origin.clone());
         self.counter > earlier.counter
             && self.record.hold.is_none()
-            && (earlier.record.hold.is_some() || origin(self) != origin(earlier))
+            && (earlier.record.hold.is_some()
+                || self.accepted_origin() != earlier.accepted_origin())
     }
 
     pub fn standing(&self, lock: Option<&Lock>, now: Timestamp) -> Standing<'_> {

@@ -31,18 +31,21 @@ pub enum HoldKind {
     Rollback,
     Tainted,
     Breaking,
+    Interrupted,
+    Unconfirmed,
 }
 
 impl HoldKind {
     pub const DEFAULT: [Self; 4] = [Self::Emptied, Self::Missing, Self::Lineage, Self::Rollback];
     /// What a producer's `holds` may list. Locks always hold.
-    pub const OPTIONAL: [Self; 6] = [
+    pub const OPTIONAL: [Self; 7] = [
         Self::Emptied,
         Self::Missing,
         Self::Lineage,
         Self::Rollback,
         Self::Tainted,
         Self::Breaking,
+        Self::Unconfirmed,
     ];
 
     pub fn as_str(self) -> &'static str {
@@ -59,6 +62,10 @@ impl HoldKind {
         match self {
             Self::Applying => "an apply is in progress",
             Self::StaleLock => "the state changed under a lock that is over 6 hours old",
+            Self::Interrupted => {
+                "an apply lost its lock without a last write, as a killed one does"
+            }
+            Self::Unconfirmed => "the stack's pipeline has not confirmed this state with `refresh`",
             Self::Missing => "the state is gone",
             Self::Emptied => "the state has lost all of its outputs",
             Self::Lineage => "this is a different state from the one that was released",
@@ -77,6 +84,9 @@ pub struct Hold {
     pub id: String,
     pub reasons: Vec<HoldKind>,
     pub since: Timestamp,
+    /// Until then, a state that only waits for its pipeline's `refresh` counts as an apply in progress.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub confirm_by: Option<Timestamp>,
     /// The serial of the held state.
     pub serial: Option<u64>,
     pub lock: Option<Lock>,
@@ -87,6 +97,10 @@ pub struct Hold {
 impl Hold {
     /// During an ordinary apply the last release is still the right answer.
     pub fn blocks_reads(&self) -> bool {
-        self.reasons != [HoldKind::Applying]
+        self.reasons != [HoldKind::Applying] && self.confirm_by.is_none()
+    }
+
+    pub fn is_applying(&self) -> bool {
+        self.reasons.contains(&HoldKind::Applying)
     }
 }

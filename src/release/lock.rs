@@ -20,6 +20,9 @@ pub struct Lock {
     /// When the lock was stored, by the clock that also dates the state.
     #[serde(skip)]
     stored_at: Option<Timestamp>,
+    /// For a backend whose locks have neither id nor time: the run or session that holds this one.
+    #[serde(skip)]
+    holder: Option<String>,
 }
 
 impl Lock {
@@ -38,6 +41,7 @@ impl Lock {
             operation,
             created,
             stored_at,
+            holder: field("Holder"),
         })
     }
 
@@ -47,7 +51,7 @@ impl Lock {
 
     /// Whether a state was surely written before this lock was taken, and so is the finished work
     /// of an earlier run.
-    pub(super) fn came_after(&self, written_at: Option<Timestamp>) -> bool {
+    pub fn came_after(&self, written_at: Option<Timestamp>) -> bool {
         let after = |locked: Option<Timestamp>| {
             locked
                 .zip(written_at)
@@ -56,8 +60,28 @@ impl Lock {
         after(self.stored_at) && after(self.created)
     }
 
+    /// Whether a state was surely written under this lock. `created` cannot show that: a run that
+    /// queues for a lock keeps the time of its first try.
+    pub fn came_before(&self, written_at: Option<Timestamp>) -> bool {
+        self.stored_at.zip(written_at).is_some_and(|(locked, written)| {
+            // No run ends and gives way to the next within one tick of a clock that counts fractions.
+            locked < written || (locked == written && locked.subsec_nanosecond() != 0)
+        })
+    }
+
+    pub(super) fn taken_at(&self) -> Option<Timestamp> {
+        self.stored_at.or(self.created)
+    }
+
+    /// The same for as long as one run holds the lock, and for no other run.
+    pub fn identity(&self) -> Option<String> {
+        let Self { id, created, holder, .. } = self;
+        let is_known = id.is_some() || created.is_some() || holder.is_some();
+        is_known.then(|| crate::digest::of(serde_json::json!([id, created, holder]).to_string()))
+    }
+
     /// The lock as the store keeps it, so that a stored hold equals a fresh one.
     pub(super) fn recorded(&self) -> Self {
-        Self { stored_at: None, ..self.clone() }
+        Self { stored_at: None, holder: None, ..self.clone() }
     }
 }

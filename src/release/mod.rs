@@ -1,23 +1,28 @@
 //! Releases, their differences, and the gate that decides when there is a new one. Pure.
 
+mod applying;
 mod changes;
+mod comparison;
 mod event;
 pub mod gate;
 mod head;
 mod hold;
+mod holding;
 mod lock;
 mod readers;
 #[cfg(test)]
 mod tests;
+mod withdrawing;
 
 use jiff::Timestamp;
 
 pub use changes::Changes;
 pub use event::{Event, EventKind};
-pub use head::{Candidate, Change, Head, Publication, Standing, Withdrawal};
+pub use head::{Candidate, Change, Head, Origin, Publication, Standing, Withdrawal};
 pub use hold::{Hold, HoldKind};
 pub use lock::Lock;
 pub use readers::{Exposure, LastRead};
+pub use withdrawing::Secrets;
 
 use crate::guard::Outputs;
 

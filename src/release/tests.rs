@@ -1,7 +1,7 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::HoldKind::*;
-use super::gate::{Approval, Gate};
+use super::gate::{Consent, Gate};
 use super::*;
 use crate::guard::{Reason, sample};
 use crate::pattern::Patterns;
@@ -45,19 +45,25 @@ impl Producer {
 
     fn step(&mut self, step: impl Fn(&Gate) -> Option<Change>) -> Option<Change> {
         let rules = crate::guard::Rules { withhold: self.withhold.clone(), ..Default::default() };
-        let gate = |head| Gate {
-            producer: "p",
-            head,
-            location: self.location,
-            policy_digest: self.policy_digest,
-            rules: &rules,
-            holds: &self.holds,
-            is_granted_by_name: &|name| name == "vpc",
-            appeared: false,
-            now: NOW,
+        let none = Secrets::new();
+        let step = |head: &Head| {
+            step(&Gate {
+                producer: "p",
+                head,
+                next_counter: head.counter + 1,
+                seen_secrets: &none,
+                last_finished_before: None,
+                location: self.location,
+                policy_digest: self.policy_digest,
+                rules: &rules,
+                holds: &self.holds,
+                is_granted_by_name: &|name| name == "vpc",
+                appeared: false,
+                now: NOW,
+            })
         };
-        let change = step(&gate(&self.head))?;
-        assert!(step(&gate(&change.head)).is_none(), "repeating a step must change nothing");
+        let change = step(&self.head)?;
+        assert!(step(&change.head).is_none(), "repeating a step must change nothing");
         self.head = change.head.clone();
         Some(change)
     }
@@ -114,7 +120,10 @@ fn each_hold_has_its_cause_and_ends_with_it() {
         (state("a", 6, &both), Some(lock(6)), vec![StaleLock]),
         (state("a", 5, &both), Some(lock(6)), vec![]),
     ] {
-        let mut producer = Producer { holds: HoldKind::OPTIONAL.to_vec(), ..Producer::released() };
+        let mut producer = Producer {
+            holds: [&HoldKind::DEFAULT[..], &[Tainted, Breaking]].concat(),
+            ..Producer::released()
+        };
         producer.read(&candidate, lock.as_ref());
         assert_eq!((producer.reasons(), producer.head.number()), (expected, Some(1)));
         producer.read(&state("a", 5, &both), None);
@@ -151,7 +160,7 @@ fn a_state_finished_before_the_next_lock_is_released() {
 fn an_approval_fits_one_state() {
     let mut producer = Producer::released();
     producer.read(&state("a", 6, &[]), None);
-    let approval = |producer: &Producer| Approval {
+    let approval = |producer: &Producer| Consent::Approval {
         hold_id: producer.head.record.hold.clone().unwrap().id,
         operator: "o".into(),
     };

@@ -55,7 +55,9 @@ pub async fn lock(http: &Client, source: &HcpSource) -> Result<Option<Lock>> {
             return Ok(None);
         }
     }
-    Ok(super::described_lock(&json!({"Who": holder["id"]})))
+    // A user may lock twice, and a run only once.
+    let run = Some(&holder["id"]).filter(|_| holder["type"] == "runs");
+    Ok(super::described_lock(&json!({"Who": holder["id"], "Holder": run})))
 }
 
 async fn workspace(http: &Client, source: &HcpSource) -> Result<Value> {

@@ -82,6 +82,12 @@ pub struct Object {
     pub body: Pin<Box<dyn AsyncRead + Send>>,
 }
 
+/// A version of an object that the store keeps beside the current one.
+pub struct Version {
+    pub id: String,
+    pub written_at: Timestamp,
+}
+
 /// Where states live.
 #[async_trait]
 pub trait Backends: Send + Sync {
@@ -93,6 +99,11 @@ pub trait Backends: Send + Sync {
 
     /// The whole listing, or an error.
     async fn list(&self, source: &Source, scope: &Scope<'_>) -> Result<Listing>;
+
+    /// The state's recent versions, newest first and with no gap. Empty where none are kept.
+    async fn versions(&self, source: &Source) -> Result<Vec<Version>>;
+
+    async fn fetch_version(&self, source: &Source, version: &Version) -> Result<Object>;
 
     /// Whether the source still has this version, or still has no state.
     async fn still_has(&self, source: &Source, version: Option<&str>) -> Result<bool> {
@@ -162,6 +173,20 @@ impl Backends for Sources {
 
     async fn list(&self, source: &Source, scope: &Scope<'_>) -> Result<Listing> {
         self.list_objects(source, scope).await
+    }
+
+    async fn versions(&self, source: &Source) -> Result<Vec<Version>> {
+        match source {
+            Source::S3(s3) => s3::versions(&self.aws, s3).await,
+            _ => Ok(Vec::new()),
+        }
+    }
+
+    async fn fetch_version(&self, source: &Source, version: &Version) -> Result<Object> {
+        match source {
+            Source::S3(s3) => s3::fetch_version(&self.aws, s3, version).await,
+            _ => Err(SourceError::Unavailable("this backend keeps no versions".into())),
+        }
     }
 }
 

@@ -99,7 +99,9 @@ impl Databases {
                 "the server is a standby, which lags and shows no locks: name the primary".into(),
             )),
             (false, holder) => Ok(holder.and_then(|pid| {
-                super::described_lock(&json!({"Who": format!("PostgreSQL process {pid}")}))
+                super::described_lock(
+                    &json!({"Who": format!("PostgreSQL process {pid}"), "Holder": pid.to_string()}),
+                )
             })),
         }
     }

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use md5::{Digest, Md5};
 use secrecy::{ExposeSecret, SecretString};
 
-use super::{Fetched, Object, Result, SourceError};
+use super::{Fetched, Object, Result, SourceError, Version};
 use crate::connect::aws::{self, Aws};
 use crate::connect::secret;
 use crate::policy::{S3Source, Secret};
@@ -17,14 +17,73 @@ use crate::release::Lock;
 
 const KEY_VARIABLE: &str = "AWS_SSE_CUSTOMER_KEY";
 
+/// Terraform saves a snapshot every 20 seconds at most, so these cover an apply of half an hour.
+const VERSIONS_LISTED: i32 = 100;
+
+/// Which version of an object is wanted.
+#[derive(Clone, Copy)]
+enum Wanted<'a> {
+    Current,
+    /// The current one, unless it has this ETag.
+    OtherThan(&'a str),
+    Earlier(&'a Version),
+}
+
 type Answer = std::result::Result<GetObjectOutput, Box<SdkError<GetObjectError>>>;
 
 pub async fn fetch(aws: &Aws, source: &S3Source, known: Option<&str>) -> Result<Fetched> {
     let needs = "s3:GetObject, kms:Decrypt if the object has a KMS key, and s3:ListBucket if it may be missing";
     let (bucket, key, customer_key) = (&source.bucket, &source.key, customer_key(source).await?);
     let (is_conditional, has_customer_key) = (known.is_some(), customer_key.is_some());
-    Question { bucket, key, is_conditional, has_customer_key, needs }
-        .interpret(get(aws, source, key, known, customer_key.as_ref()).await)
+    Question { bucket, key, is_conditional, has_customer_key, needs }.interpret(
+        get(
+            aws,
+            source,
+            key,
+            known.map_or(Wanted::Current, Wanted::OtherThan),
+            customer_key.as_ref(),
+        )
+        .await,
+    )
+}
+
+pub async fn versions(aws: &Aws, source: &S3Source) -> Result<Vec<Version>> {
+    let client = aws.s3(&source.access, source.use_path_style).await;
+    let request = client.list_object_versions().bucket(&source.bucket).prefix(&source.key);
+    // The state's own key sorts before every other with this prefix, its lock's among them.
+    let page = Box::pin(request.max_keys(VERSIONS_LISTED).send()).await.map_err(|error| {
+        let cannot = |why| {
+            format!("cannot list the versions of s3://{}/{}: {why}", source.bucket, source.key)
+        };
+        match aws::denial(&error, "s3:ListBucketVersions") {
+            Some(why) => SourceError::Denied(cannot(why)),
+            None => SourceError::Unavailable(cannot(aws::describe(&error))),
+        }
+    })?;
+    let is_ours = |key: Option<&str>| key == Some(&source.key);
+    let deletions = page.delete_markers().iter().filter(|marker| is_ours(marker.key()));
+    let deleted_at = deletions.filter_map(|marker| Some(marker.last_modified()?.secs())).max();
+    let versions =
+        page.versions().iter().filter(|version| is_ours(version.key())).map_while(|version| {
+            let second = version.last_modified()?.secs();
+            // Without versioning, each write replaces the version `null`, which leaves a gap.
+            let id =
+                version.version_id().filter(|id| *id != "null" && deleted_at < Some(second))?;
+            Some(Version { id: id.to_owned(), written_at: Timestamp::from_second(second).ok()? })
+        });
+    Ok(versions.collect())
+}
+
+pub async fn fetch_version(aws: &Aws, source: &S3Source, version: &Version) -> Result<Object> {
+    let (bucket, key, customer_key) = (&source.bucket, &source.key, customer_key(source).await?);
+    let (needs, has_customer_key) = ("s3:GetObjectVersion", customer_key.is_some());
+    let question = Question { bucket, key, is_conditional: false, has_customer_key, needs };
+    match question
+        .interpret(get(aws, source, key, Wanted::Earlier(version), customer_key.as_ref()).await)?
+    {
+        Fetched::Object(object) => Ok(object),
+        _ => Err(SourceError::Unavailable(question.cannot("the version is gone"))),
+    }
 }
 
 pub async fn lock(aws: &Aws, source: &S3Source) -> Result<Option<Lock>> {
@@ -40,10 +99,10 @@ async fn lock_file(aws: &Aws, source: &S3Source) -> Result<Option<Lock>> {
     let (bucket, key) = (&source.bucket, &format!("{}.tflock", source.key));
     let customer_key = customer_key(source).await?;
     let has_customer_key = customer_key.is_some();
-    let mut answer = get(aws, source, key, None, customer_key.as_ref()).await;
+    let mut answer = get(aws, source, key, Wanted::Current, customer_key.as_ref()).await;
     // OpenTofu 1.10 began by writing locks without the state's key, and S3 refuses a needless one.
     if has_customer_key && answer.as_ref().is_err_and(|error| aws::status(error) == Some(400)) {
-        answer = get(aws, source, key, None, None).await;
+        answer = get(aws, source, key, Wanted::Current, None).await;
     }
     let question = Question { bucket, key, is_conditional: false, has_customer_key, needs };
     match question.interpret(answer)? {
@@ -103,15 +162,16 @@ async fn get(
     aws: &Aws,
     source: &S3Source,
     key: &str,
-    known: Option<&str>,
+    wanted: Wanted<'_>,
     customer_key: Option<&CustomerKey>,
 ) -> Answer {
     let client = aws.s3(&source.access, source.use_path_style).await;
-    let mut request = client
-        .get_object()
-        .bucket(&source.bucket)
-        .key(key)
-        .set_if_none_match(known.map(str::to_owned));
+    let request = client.get_object().bucket(&source.bucket).key(key);
+    let mut request = match wanted {
+        Wanted::Current => request,
+        Wanted::OtherThan(etag) => request.if_none_match(etag),
+        Wanted::Earlier(version) => request.version_id(&version.id),
+    };
     if let Some(CustomerKey { key, md5 }) = customer_key {
         request = request
             .sse_customer_algorithm("AES256")

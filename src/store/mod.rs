@@ -127,13 +127,12 @@ impl Store {
     /// Whether some connection is in use, or being opened.
     #[cfg(test)]
     pub fn is_busy(&self) -> bool {
-        self.reader.pool.is_busy() || self.writer.pool.is_busy()
+        self.is_reading() || self.writer.pool.is_busy()
     }
 
-    /// Whether a connection is in use, or being opened.
     #[cfg(test)]
-    pub fn is_busy(&self) -> bool {
-        [&self.reader, &self.writer].iter().any(|pool| pool.size() as usize > pool.num_idle())
+    pub fn is_reading(&self) -> bool {
+        self.reader.pool.is_busy()
     }
 
     pub async fn close(&self) {

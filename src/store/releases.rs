@@ -40,14 +40,15 @@ impl Store {
         Ok(rows.into_iter().map(|(producer, counter)| (producer, counter as u64)))
     }
 
-    /// The stored head, if its counter is past `known`.
-    pub async fn head_after(&self, producer: &str, known: u64) -> Result<Option<Head>> {
+    /// The stored head, unless it has the counter `known`. After a failover it may be an older one.
+    pub async fn head_unless(&self, producer: &str, known: u64) -> Result<Option<Head>> {
         let mut connection = self.urgent_reader.acquire().await?;
-        // It seldom is, and then one statement is enough.
-        let moved = sqlx::query("SELECT 1 FROM producers WHERE name = $1 AND head > $2");
-        if moved.bind(producer).bind(known as i64).fetch_optional(&mut connection).await?.is_none()
-        {
-            return Ok(None);
+        // It nearly always has, and then one statement is enough.
+        let query = sqlx::query_scalar("SELECT head FROM producers WHERE name = $1").bind(producer);
+        match query.fetch_optional(&mut connection).await?.unwrap_or(0i64) as u64 {
+            stored if stored == known => return Ok(None),
+            0 => return Ok(Some(Head::default())),
+            _ => {}
         }
         let mut snapshot = connection.snapshot().await?;
         let query = sqlx::query_as(select_heads!("WHERE name = $1")).bind(producer);
@@ -86,17 +87,23 @@ impl Store {
         let lane = if change.erases() { &self.urgent_writer } else { &self.release_writer };
         let mut transaction = self.begin_fenced(lane).await?;
         let number = change.head.number().unwrap_or(0) as i64;
+        let exists = sqlx::query("SELECT 1 FROM producers WHERE name = $1").bind(producer);
+        // After a failover the row may be gone, and the insert below would not notice.
+        if change.onto > 0 && exists.fetch_optional(&mut *transaction).await?.is_none() {
+            return Ok(false);
+        }
         let advanced = sqlx::query(
             "INSERT INTO producers (name, head, current_release, record) VALUES ($1, $2, $3, $4)
              ON CONFLICT (name) DO UPDATE
              SET head = excluded.head, current_release = excluded.current_release, record = excluded.record
-             WHERE producers.head = excluded.head - 1",
+             WHERE producers.head = $5",
         )
         .bind(producer)
         .bind(change.head.counter as i64)
         .bind(number)
         // It has `deprecated` messages, which may have to be erased.
         .bind(transaction.padding() + &serde_json::to_string(&change.head.record)?)
+        .bind(change.onto as i64)
         .execute(&mut *transaction)
         .await?;
         if advanced.rows_affected() == 0 {

@@ -97,6 +97,7 @@ async fn a_message_is_no_way_round_the_guard() {
 
     // It turns out to be a secret in the middle of an apply.
     site.lock("network", "OperationTypeApply", 0);
+    messages().await;
     site.write_state("network", deprecating(&leaky, SECRET));
     assert_eq!(messages().await, plain);
     assert!(!site.database_holds(SECRET) && !site.database_holds("flagged-message"));

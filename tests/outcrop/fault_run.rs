@@ -1,5 +1,6 @@
 //! A producer changes while everything around the server fails in turn, and the server is killed at
-//! random moments. For a long run, set `OUTCROP_FAULT_ROUNDS` and `OUTCROP_FAULT_SEED`.
+//! random moments. Forty other sources trickle all the while.
+//! For a long run, set `OUTCROP_FAULT_ROUNDS` and `OUTCROP_FAULT_SEED`.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
@@ -11,7 +12,7 @@ use serde_json::{Value, json};
 
 use crate::support::{
     AUDIENCE, Client, FakeServer, Fault as Line, Issuer, OidcServer, Receiver, Relay, Reply,
-    Server, Site, SsmServer, State, after_shell, eventually_some,
+    Server, Site, SsmServer, State, after_shell, eventually_some, trickling_server,
 };
 
 const CANARY: &str = "canary-Zq81xWv4Kd7p";
@@ -31,6 +32,8 @@ enum Fault {
     IssuerDown,
     DiskFull,
     KilledWhileWorking,
+    /// To a standby that lacks the round's release.
+    Failover,
 }
 use Fault::*;
 
@@ -78,6 +81,13 @@ impl World {
         let (to_s3, mut producer) = (Relay::before(&s3.url), s3.as_s3_producer());
         producer["source"]["s3"]["endpoints"]["s3"] = json!(to_s3.url("http"));
         site.declare("producers", "network", producer);
+
+        let (trickling, mut slow) = (trickling_server(), s3.as_s3_producer());
+        slow["source"]["s3"]["endpoints"]["s3"] = json!(trickling);
+        for index in 0..40 {
+            slow["source"]["s3"]["key"] = json!(format!("slow-{index}"));
+            site.declare("producers", &format!("slow-{index}"), slow.clone());
+        }
 
         let oidc = OidcServer::start();
         let (issuer, to_issuer) = (oidc.rotate("k1"), Relay::before(oidc.url()));
@@ -176,6 +186,19 @@ async fn try_read(client: &Client, producer: &str) -> Option<Value> {
 
 #[tokio::test]
 async fn nothing_leaks_or_is_lost_and_the_server_recovers_from_each_fault() {
+    run_through(&FAULTS).await;
+}
+
+#[test]
+fn on_postgres_it_also_recovers_from_a_failover_that_loses_commits() {
+    #[tokio::main]
+    async fn test() {
+        run_through(&[Failover, S3Fails, Failover, SsmFails]).await;
+    }
+    Site::on_postgres(test);
+}
+
+async fn run_through(kinds: &[Fault]) {
     let setting = |name| std::env::var(name).ok().map(|text| text.parse::<u64>().unwrap());
     let mut random = Rng::with_seed(setting("OUTCROP_FAULT_SEED").unwrap_or(1));
     let world = World::new();
@@ -184,15 +207,21 @@ async fn nothing_leaks_or_is_lost_and_the_server_recovers_from_each_fault() {
     world.ssm.wait_for_values("/payments/network", values).await;
     let (mut served, mut faults) = (BTreeMap::new(), Vec::new());
 
-    for step in 1..=setting("OUTCROP_FAULT_ROUNDS").unwrap_or(FAULTS.len() as u64) {
+    for step in 1..=setting("OUTCROP_FAULT_ROUNDS").unwrap_or(kinds.len() as u64) {
         if faults.is_empty() {
-            faults = FAULTS.to_vec();
+            faults = kinds.to_vec();
             random.shuffle(&mut faults);
         }
         let fault = faults.pop().unwrap();
         println!("round {step}: {fault:?}");
         world.cause(Some(fault), &server);
+        let postgres = world.site.postgres.as_ref().filter(|_| fault == Failover);
+        let standby = postgres.map(|postgres| (postgres, postgres.standby()));
         values = world.apply(step);
+        if let Some((postgres, standby)) = standby {
+            world.ssm.wait_for_values("/payments/network", values.clone()).await;
+            postgres.fail_over_to(standby);
+        }
         let payments = world.payments(&server);
         let moment = Duration::from_millis(random.u64(..80));
         let kills = fault == KilledWhileWorking || random.u8(..3) == 0;
@@ -214,7 +243,12 @@ async fn nothing_leaks_or_is_lost_and_the_server_recovers_from_each_fault() {
             server = world.serve().await;
         }
         if fault != DiskFull {
-            assert_eq!(server.client("bystander").outputs("dns").await.ok()["values"], values);
+            let bystander = server.client("bystander");
+            if fault == Failover {
+                eventually_some("the database is back", async || try_read(&bystander, "dns").await)
+                    .await;
+            }
+            assert_eq!(bystander.outputs("dns").await.ok()["values"], values);
             world.bystanders_ssm.wait_for_values("/bystander/dns", values.clone()).await;
         }
 
@@ -242,5 +276,5 @@ async fn nothing_leaks_or_is_lost_and_the_server_recovers_from_each_fault() {
     logs += &server.stop().await;
     logs += &std::fs::read_to_string(world.site.path("audit.log")).unwrap();
     assert!(!format!("{logs}{announced:?}{:?}", world.ssm.calls()).contains(CANARY));
-    assert!(!logs.contains("panicked"), "{logs}");
+    assert!(!logs.contains("a bug of its own"), "{logs}");
 }

@@ -162,6 +162,7 @@ async fn every_read_sees_the_apply_before_it() {
     }
 
     site.lock("network", "OperationTypeApply", 0);
+    payments.outputs("network").await.ok();
     site.apply("network", &Site::network("half-applied"));
     for route in &routes {
         let answer = payments.get(route).await;

@@ -152,6 +152,7 @@ async fn a_local_apply_gives_the_last_release_and_a_plan_holds_nothing() {
     served(&payments, "").await;
 
     site.lock("network", APPLY, 0);
+    served(&payments, "").await;
     let next = Site::network("vpc-2").render();
     // The local backend truncates its file and writes it again.
     for written in [0, 40, next.len()] {
@@ -227,6 +228,7 @@ async fn a_dynamodb_lock_holds_and_its_digest_item_does_not() {
 
     let info = json!({"Operation": APPLY, "Created": jiff::Timestamp::now()});
     put("").item("Info", AttributeValue::S(info.to_string())).send().await.unwrap();
+    served(&payments, "").await;
     moto.put("net.tfstate", Site::network("vpc-2").render()).await;
     assert_eq!(served(&payments, "").await, (json!("vpc-1"), "held".into()));
 

@@ -214,6 +214,21 @@ async fn a_replica_on_an_older_policy_writes_nothing_until_it_loads_again() {
 }
 
 #[tokio::test]
+async fn the_remaining_replicas_take_over_when_a_rollout_is_abandoned() {
+    let cluster = Cluster::new();
+    let older = cluster.start(0, &[]).await;
+    cluster.wait_for_mirrors(json!({"step": "0", "token": SECRET})).await;
+    let newer = cluster.start(1, &["--installation", "another"]).await;
+    let readiness = async || older.anonymous().get("/readyz").await.status;
+    eventually("the older replica is unready", async || readiness().await == 503).await;
+
+    newer.crash().await;
+    cluster.site.apply("network", &state(1, false));
+    eventually("it is ready again", async || readiness().await == 200).await;
+    cluster.wait_for_mirrors(json!({"step": "1", "token": SECRET})).await;
+}
+
+#[tokio::test]
 async fn any_replica_answers_for_work_that_another_owns() {
     let cluster = Cluster::new();
     let servers = cluster.start_all(&["--poll-interval", "1h"]).await;

@@ -102,6 +102,7 @@ async fn a_withdrawal_waits_for_no_hold() {
     let estate = Estate::granting(&["*"]);
     let server = share_three_values(&estate).await;
     estate.site.lock("network", "OperationTypeApply", 0);
+    server.client("payments").outputs("network").await.ok();
     estate.site.apply("network", &flagged("vpc-half-applied"));
 
     assert_erased(&estate, &server, "sensitive").await;

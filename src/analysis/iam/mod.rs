@@ -212,6 +212,13 @@ impl<'a> Needs<'a> {
             let listing = Permission::new(Purpose::ListStates, bucket.clone());
             self.allow(&actor, READER, listing.when(PREFIX, prefix.clone()));
         }
+        // During an apply, the last finished state may be an earlier version.
+        for key in keys.iter().filter(|_| source.use_lockfile || source.dynamodb_table.is_some()) {
+            let reading = Permission::new(Purpose::ReadVersions, format!("{bucket}{objects}{key}"));
+            self.allow(&actor, READER, reading);
+            let listing = Permission::new(Purpose::ListVersions, bucket.clone());
+            self.allow(&actor, READER, listing.when(PREFIX, key.clone()));
+        }
         if let Some(table) = source.dynamodb_table.as_deref().map(literal) {
             let table = match table.starts_with("arn:") {
                 true => table,

@@ -7,6 +7,7 @@ use crate::api::answer::{Answer, DEFAULT_MAX_AGE, Failures, ReadParameters, rend
 use crate::api::bodies::{Output, State, Values, View};
 use crate::api::credentials::Call;
 use crate::broker::{Reading, Rendered};
+use crate::policy;
 
 /// The caller's view of a producer
 #[utoipa::path(get, path = "/v1/producers/{producer}/outputs", tag = "consumers", operation_id = "get_outputs",
@@ -17,12 +18,16 @@ use crate::broker::{Reading, Rendered};
         Failures))]
 pub async fn all(call: Call, producer: Path<String>) -> Answer {
     let reading = call.read(&producer, None, DEFAULT_MAX_AGE).await?;
-    call.answer_view(&reading, "outputs", || as_outputs(&reading)).await
+    call.answer_view(
+        &reading,
+        "outputs",
+        |reading| Ok(reading.view()),
+        |view| as_outputs(&reading, view),
+    )
+    .await
 }
 
-fn as_outputs(reading: &Reading) -> Result<(Vec<&str>, Rendered), Problem> {
-    let view = reading.view();
-    let names = view.names();
+fn as_outputs(reading: &Reading, view: policy::View) -> Result<Rendered, Problem> {
     let outputs = Values::new(view.shared, view.withheld);
     let body = View {
         producer: reading.producer(),
@@ -31,7 +36,7 @@ fn as_outputs(reading: &Reading) -> Result<(Vec<&str>, Rendered), Problem> {
         outputs,
         deprecated: reading.deprecated(),
     };
-    Ok((names, render(&body)?))
+    render(&body)
 }
 
 /// One output
@@ -45,7 +50,7 @@ pub async fn one(call: Call, path: Path<(String, String)>) -> Answer {
     let (producer, name) = path.into_inner();
     let reading = call.read(&producer, Some(&name), DEFAULT_MAX_AGE).await?;
     let output = call.granted(reading.output(&name))?;
-    call.broker.reads.note_read(&reading, &[&name]).await;
+    call.granted(call.broker.reads.note_read(&reading, &[&name]).await)?;
     let body = Output::from(output).with_notice(reading.deprecated().remove(name.as_str()));
     call.answer_about(Some(reading.number), reading.freshness, &body)
 }
@@ -62,12 +67,11 @@ pub async fn one(call: Call, path: Path<(String, String)>) -> Answer {
         Failures))]
 pub async fn state(call: Call, producer: Path<String>) -> Answer {
     let reading = call.read(&producer, None, 0).await?;
-    call.answer_view(&reading, "state", || as_state(&call, &reading)).await
+    call.answer_view(&reading, "state", Reading::complete_view, |view| as_state(&reading, view))
+        .await
 }
 
-fn as_state<'a>(call: &Call, reading: &'a Reading) -> Result<(Vec<&'a str>, Rendered), Problem> {
-    let view = call.granted(reading.complete_view())?;
-    let names = view.names();
+fn as_state(reading: &Reading, view: policy::View) -> Result<Rendered, Problem> {
     let mut deprecated = reading.deprecated();
     let entry = |(name, output)| (name, Output::from(output).with_notice(deprecated.remove(name)));
     let body = State {
@@ -77,5 +81,5 @@ fn as_state<'a>(call: &Call, reading: &'a Reading) -> Result<(Vec<&'a str>, Rend
         outputs: view.shared.into_iter().map(entry).collect(),
         resources: Vec::new(),
     };
-    Ok((names, render(&body)?))
+    render(&body)
 }

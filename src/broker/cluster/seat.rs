@@ -16,10 +16,15 @@ const TICK: Duration = Duration::from_millis(500);
 /// Leaves three seconds for calls in flight before PostgreSQL frees a silent replica's locks.
 const LEASE: Duration = Seat::LONGEST_SILENCE.saturating_sub(Duration::from_secs(3));
 
+/// How long the active policy may go without a replica before another takes its place. It lets a
+/// new replica take its seat, and one that was out of touch return.
+const ABANDONED_AFTER: Duration = Duration::from_secs(15);
+
 /// Acts on what the seat learns. An error costs the seat.
 pub trait Follower: Send + Sync {
     /// Takes up all that other replicas have committed.
     fn catch_up(&self) -> impl Future<Output = Result<(), StoreError>> + Send;
+    fn lost_seat(&self);
     fn took_over(&self, shards: &[usize]);
     fn hear(&self, notice: Notice) -> impl Future<Output = Result<(), StoreError>> + Send;
 }
@@ -38,12 +43,15 @@ impl Drop for Seated<'_> {
 struct Locks {
     offered: bool,
     shards: [bool; SHARDS],
+    /// Since when no replica has offered to work under the active policy.
+    vacant_since: Option<Instant>,
 }
 
 impl Cluster {
     pub async fn keep_seat((cluster, follower): (Arc<Self>, Arc<impl Follower>)) {
         loop {
             let Err(error) = cluster.hold_seat(&*follower).await;
+            follower.lost_seat();
             tracing::warn!(%error, "out of touch with the database; other replicas take over");
             tokio::time::sleep(crate::time::jittered(TICK * 2)).await;
         }
@@ -53,7 +61,7 @@ impl Cluster {
         let _seated = Seated(self);
         let mut expiry = Instant::now() + LEASE;
         let mut seat = before(expiry, self.store.take_seat()).await?;
-        let mut locks = Locks { offered: false, shards: [false; SHARDS] };
+        let mut locks = Locks { offered: false, shards: [false; SHARDS], vacant_since: None };
         let mut next_catch_up = Instant::now();
         loop {
             let began = Instant::now();
@@ -99,6 +107,12 @@ impl Cluster {
             locks.offered = is_active;
         }
         let (replicas, mut gained) = (seat.replicas().await?, Vec::new());
+        let is_vacant = !is_active && replicas.is_empty();
+        locks.vacant_since = is_vacant.then(|| locks.vacant_since.unwrap_or_else(Instant::now));
+        if locks.vacant_since.is_some_and(|since| since.elapsed() >= ABANDONED_AFTER) {
+            tracing::warn!("no replica has the active policy any more; this one's takes its place");
+            self.must_claim.store(true, Ordering::Relaxed);
+        }
         for (shard, locked) in locks.shards.iter_mut().enumerate() {
             let is_ours =
                 locks.offered && rightful_owner(shard, &replicas) == Some(self.replica_id);

@@ -25,6 +25,10 @@ pub struct Worker<State> {
 }
 
 impl<State: Default> Worker<State> {
+    pub fn wake(&self) {
+        self.wake.notify_one();
+    }
+
     pub fn was_woken(&self) -> bool {
         self.wake.notified().now_or_never().is_some()
     }
@@ -68,7 +72,7 @@ impl<State: Default> Workers<State> {
     pub fn add_or_wake(&self, consumer: &str, id: String) -> Option<Arc<Worker<State>>> {
         match self.all.lock().entry((consumer.to_owned(), id.clone())) {
             Entry::Occupied(known) => {
-                known.get().wake.notify_one();
+                known.get().wake();
                 None
             }
             Entry::Vacant(place) => {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use tokio::time::Instant;
 
 use super::listing::Lister;
-use crate::broker::producers::IsListedAt;
+use crate::broker::producers::ListedAt;
 use crate::broker::refusal::Doubt;
 use crate::policy::{Binding, Family};
 
@@ -51,13 +51,13 @@ impl Discovery {
     }
 
     /// `None` for a producer that was not discovered.
-    pub(super) fn listing_of(&self, producer: &str) -> Option<IsListedAt> {
+    pub(super) fn listing_of(&self, producer: &str) -> Option<ListedAt> {
         let key = self.bindings.get(producer)?.key.clone();
         let families = self.families.iter();
         let families =
             families.filter(|(family, _)| family.name_of(&key).as_deref() == Some(producer));
         let listers: Vec<_> = families.map(|(_, lister)| lister.clone()).collect();
-        Some(Box::new(move |version| listers.iter().any(|lister| lister.shows(&key, version))))
+        Some(Box::new(move |version| listers.iter().find_map(|lister| lister.shows(&key, version))))
     }
 
     pub(super) fn is_like(&self, other: &Self) -> bool {

@@ -216,7 +216,7 @@ impl Enroller {
                 generation: active.generation,
                 tracked: self.heads.tracked(&name),
                 appeared: discovery.bindings.get(&name).is_some_and(|binding| binding.appeared),
-                is_listed_at: discovery.listing_of(&name),
+                listed_at: discovery.listing_of(&name),
                 policy,
             };
             active.producers.insert(name, enrolled.into());

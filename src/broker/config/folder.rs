@@ -6,12 +6,14 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::Notify;
+use tokio::time::Instant;
 
 use crate::policy::{self, Policy, PolicyFile, Producer};
 use crate::policy_folder;
 
 /// The folder is read rather than watched, since mounts and network file systems send no events.
 const LOOK_INTERVAL: Duration = Duration::from_millis(500);
+const RETRY_INTERVAL: Duration = Duration::from_secs(2);
 
 pub struct LoadedPolicy {
     pub policy: Arc<Policy>,
@@ -33,6 +35,8 @@ pub struct PolicyFolder {
     reload_asked: Notify,
     /// The files that were loaded or rejected last.
     tried: Mutex<Vec<PolicyFile>>,
+    /// When to try them again, if they were rejected for a cause that may pass.
+    retry_at: Mutex<Option<Instant>>,
     /// Why those files are not the policy in force.
     errors: Mutex<Vec<String>>,
 }
@@ -43,10 +47,20 @@ impl PolicyFolder {
     ) -> anyhow::Result<(Arc<Self>, LoadedPolicy)> {
         let files = policy_folder::read(&path);
         let loaded = load(&path, &files).await;
-        let loaded = loaded
-            .map_err(|errors| anyhow::anyhow!("the policy is invalid:\n{}", errors.join("\n")))?;
+        let loaded = loaded.map_err(|Rejection { errors, .. }| {
+            anyhow::anyhow!("the policy is invalid:\n{}", errors.join("\n"))
+        })?;
         let (tried, errors) = (files.into(), Mutex::default());
-        Ok((Arc::new(Self { path, reload_asked: Notify::new(), tried, errors }), loaded))
+        Ok((
+            Arc::new(Self {
+                path,
+                reload_asked: Notify::new(),
+                tried,
+                retry_at: Mutex::default(),
+                errors,
+            }),
+            loaded,
+        ))
     }
 
     /// Has the folder loaded again, changed or not.
@@ -54,7 +68,8 @@ impl PolicyFolder {
         self.reload_asked.notify_one();
     }
 
-    /// Waits until the folder has changed or a reload is asked for, and loads it.
+    /// Waits until the folder has changed, a reload is asked for, or what the folder waited for has
+    /// come, and loads it.
     pub(in crate::broker) async fn next_policy(&self) -> Result<LoadedPolicy, Vec<String>> {
         let mut seen = None;
         loop {
@@ -67,10 +82,19 @@ impl PolicyFolder {
             };
             let is_new = files != *self.tried.lock();
             // Half a file can be a valid policy, so a change must stay as it is for one more look.
-            if asked || (is_new && seen.as_ref() == Some(&files)) {
+            let is_wanted = asked || (is_new && seen.as_ref() == Some(&files));
+            if is_wanted
+                || (!is_new && self.retry_at.lock().is_some_and(|due| due <= Instant::now()))
+            {
                 let loaded = load(&self.path, &files).await;
-                *self.tried.lock() = files;
-                return loaded;
+                let may_pass = loaded.as_ref().is_err_and(|rejection| rejection.may_pass);
+                *self.retry_at.lock() = may_pass.then(|| Instant::now() + RETRY_INTERVAL);
+                self.tried.lock().clone_from(&files);
+                match loaded {
+                    // The same errors are reported once.
+                    Err(Rejection { errors, .. }) if !is_wanted && errors == self.errors() => {}
+                    loaded => return loaded.map_err(|rejection| rejection.errors),
+                }
             }
             seen = is_new.then_some(files);
         }
@@ -90,17 +114,27 @@ impl PolicyFolder {
     }
 }
 
-async fn load(folder: &Path, files: &[PolicyFile]) -> Result<LoadedPolicy, Vec<String>> {
-    let policy = policy::parse(folder, files)
-        .map_err(|errors| errors.iter().map(ToString::to_string).collect::<Vec<_>>())?;
+struct Rejection {
+    errors: Vec<String>,
+    /// Whether the cause lies outside the files, as a missing secret does.
+    may_pass: bool,
+}
+
+async fn load(folder: &Path, files: &[PolicyFile]) -> Result<LoadedPolicy, Rejection> {
+    let policy = policy::parse(folder, files).map_err(|errors| Rejection {
+        errors: errors.iter().map(ToString::to_string).collect(),
+        may_pass: false,
+    })?;
     let mut errors = Vec::new();
     for (consumer, trigger) in policy.triggers() {
-        if let Err(why) = crate::trigger::check(trigger).await {
+        if errors.len() < policy::MAX_ERRORS
+            && let Err(why) = crate::trigger::check(trigger).await
+        {
             errors.push(format!("consumer `{consumer}`, trigger `{}`: {why}", trigger.name));
         }
     }
     let texts: Vec<_> = files.iter().flat_map(|file| file.text.as_deref()).collect();
     let loaded =
         LoadedPolicy { policy: policy.into(), digest: crate::digest::of(texts.join("\0")) };
-    if errors.is_empty() { Ok(loaded) } else { Err(errors) }
+    if errors.is_empty() { Ok(loaded) } else { Err(Rejection { errors, may_pass: true }) }
 }

@@ -22,6 +22,7 @@ pub(super) struct Listing {
     pub versions: BTreeMap<String, String>,
     /// Whether the installation had listed this family before.
     pub had_a_predecessor: bool,
+    made_at: Timestamp,
 }
 
 #[derive(Default)]
@@ -47,12 +48,12 @@ impl Lister {
         self.latest().is_some_and(|listing| listing.versions.contains_key(key))
     }
 
-    /// `None` asks whether the key is absent. Azure quotes an ETag in headers, but not in listings.
-    pub(super) fn shows(&self, key: &str, version: Option<&str>) -> bool {
-        self.latest().is_some_and(|listing| {
-            listing.versions.get(key).map(|listed| listed.trim_matches('"'))
-                == version.map(|known| known.trim_matches('"'))
-        })
+    /// When the listing was made, if it shows this version, or with `None`, that the key is absent.
+    pub(super) fn shows(&self, key: &str, version: Option<&str>) -> Option<Timestamp> {
+        let listing = self.latest()?;
+        // Azure quotes an ETag in headers, but not in listings.
+        let listed = listing.versions.get(key).map(|listed| listed.trim_matches('"'));
+        (listed == version.map(|known| known.trim_matches('"'))).then_some(listing.made_at)
     }
 
     pub fn last_attempt(&self) -> Option<Arc<Attempt>> {
@@ -117,7 +118,9 @@ impl Enroller {
         });
         let id = format!("{} {}", family.entry.name, family.entry.source.location());
         let had_a_predecessor = self.store.was_listed(&id).await?;
-        lister.latest.store(Some(Listing { versions, had_a_predecessor }.into()));
+        lister.latest.store(Some(
+            Listing { versions, had_a_predecessor, made_at: crate::time::now() }.into(),
+        ));
         self.redraw_roster().await?;
         if !had_a_predecessor {
             self.store.note_listed(&id).await?;

@@ -30,7 +30,7 @@ impl Aim {
         let desired = &mut aim.desired;
         for (producer, enrolled) in consumer.among(&active.producers) {
             let Some(grant) = Grant::of([consumer], producer) else { continue };
-            let (is_sure, head) = (enrolled.tracked.has_sure_release(), enrolled.tracked.head());
+            let (is_sure, head) = (enrolled.has_sure_release(), enrolled.tracked.head());
             aim.heads.insert(producer.clone(), head.counter);
             let view = head
                 .outputs()
@@ -44,11 +44,14 @@ impl Aim {
                 desired.frozen.extend(in_doubt(enrolled, &grant, &view, ledger));
             }
             let erased = erased.get(producer).copied().unwrap_or(0);
-            for (output, _) in
+            for (output, withdrawal) in
                 head.record.withdrawn.iter().filter(|(_, withdrawal)| withdrawal.counter > erased)
             {
                 desired.erase.insert(Slot::new(producer, output));
-                aim.erasing.insert(producer.clone(), head.counter);
+                // One that is not committed yet cannot be noted as done.
+                if withdrawal.counter <= head.counter {
+                    aim.erasing.insert(producer.clone(), head.counter);
+                }
             }
         }
         let is_undiscovered = |slot: &&Slot| {

@@ -6,6 +6,7 @@ mod progress;
 mod purging;
 mod reports;
 mod run;
+mod steps;
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -29,11 +29,13 @@ impl MirrorState {
     }
 }
 
+/// With its policy's digest.
+type Report = (String, ProgressByProducer);
+
 pub struct Reporter<'a> {
     mirrors: &'a Mirrors,
     worker: &'a MirrorWorker,
-    /// With its policy's digest.
-    stored: Option<(String, ProgressByProducer)>,
+    stored: Option<Report>,
     tried_at: Option<Instant>,
 }
 
@@ -42,12 +44,12 @@ impl<'a> Reporter<'a> {
         Self { mirrors, worker, stored: None, tried_at: None }
     }
 
+    pub fn is_due(&self, plan: &Plan) -> bool {
+        plan.next.is_none() || self.tried_at.is_none_or(|at| at.elapsed() >= REPORT_INTERVAL)
+    }
+
     /// Gives the time to try again, if the database failed. That holds up no write.
-    pub async fn publish(&mut self, aim: &Aim, plan: Plan) -> Option<Timestamp> {
-        if plan.next.is_some() && self.tried_at.is_some_and(|at| at.elapsed() < REPORT_INTERVAL) {
-            return None;
-        }
-        let report = (aim.policy.clone(), progress(aim, &plan));
+    pub async fn publish(&mut self, report: Report, plan: Plan) -> Option<Timestamp> {
         self.log(plan.problems);
         if self.stored.as_ref() == Some(&report) {
             return None;
@@ -85,7 +87,7 @@ impl<'a> Reporter<'a> {
     }
 }
 
-fn progress(aim: &Aim, plan: &Plan) -> ProgressByProducer {
+pub fn report_of(aim: &Aim, plan: &Plan) -> Report {
     let at = |head: &u64| Progress { head: *head, ..Progress::default() };
     let mut all: ProgressByProducer =
         aim.heads.iter().map(|(producer, head)| (producer.clone(), at(head))).collect();
@@ -96,7 +98,7 @@ fn progress(aim: &Aim, plan: &Plan) -> ProgressByProducer {
         progress.unholdable.extend(plan.unholdable.contains(slot).then(output));
         progress.problems.extend(plan.problems.get(slot).map(|why| (output(), why.clone())));
     }
-    all
+    (aim.policy.clone(), all)
 }
 
 impl Mirrors {

@@ -5,21 +5,24 @@ use std::sync::Arc;
 use super::Operator;
 use crate::broker::reads::Query;
 use crate::broker::refusal::Refusal;
-use crate::release::Head;
-use crate::release::gate::Approval;
+use crate::release::gate::Consent;
+use crate::release::{Head, Hold};
 
 impl Operator<'_> {
     /// Releases a held state. The source is read again, so only the state that `hold_id` names can pass.
     pub async fn approve(&self, producer: &str, hold_id: &str) -> Result<Arc<Head>, Refusal> {
         let enrolled = self.enrolled(producer)?.clone();
         let before = self.parts.reads.confirmed(&enrolled, Query::fresh()).await?.head;
+        if before.record.hold.as_ref().is_some_and(Hold::is_applying) {
+            return Err(Refusal::ApplyRunning);
+        }
         if before.record.hold.as_ref().is_none_or(|hold| hold.id != hold_id) {
             return Err(Refusal::HoldChanged);
         }
-        let approval = Approval { hold_id: hold_id.to_owned(), operator: self.name() };
+        let approval = Consent::Approval { hold_id: hold_id.to_owned(), operator: self.name() };
         self.parts
             .checks
-            .approve(enrolled.clone(), approval)
+            .check_with(enrolled.tracked.clone(), approval)
             .await
             .map_err(Refusal::Unconfirmed)?;
         let head = enrolled.tracked.head();

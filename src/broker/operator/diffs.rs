@@ -13,6 +13,7 @@ use crate::broker::refusal::{Doubt, Refusal};
 use crate::guard::{Outputs, Reason, Shareable};
 use crate::policy::Grant;
 use crate::release::Head;
+use crate::store::Previous;
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Diff {
@@ -80,7 +81,11 @@ impl Operator<'_> {
             }
             None => {
                 let to = to.or(head.number()).ok_or(Refusal::NoSuchRelease)?;
-                (from.or(to.checked_sub(1)), Some(to), self.outputs(producer, to).await?)
+                let outline = self.parts.store.release_outline(producer, to).await?;
+                let is_oldest = outline.is_some_and(|found| found.previous == Previous::Forgotten);
+                // With nothing left to compare it with, a release shows no differences.
+                let previous = if is_oldest { Some(to) } else { to.checked_sub(1) };
+                (from.or(previous), Some(to), self.outputs(producer, to).await?)
             }
         };
         let from = from.filter(|from| *from > 0);

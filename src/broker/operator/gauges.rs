@@ -1,12 +1,12 @@
 //! The metrics that count what needs attention. They are taken when somebody asks.
 
 use super::Operations;
-use crate::broker::producers::Tracked;
+use crate::broker::producers::Enrolled;
 
 impl Operations {
     pub fn render_metrics(&self) -> Result<String, std::fmt::Error> {
         let active = self.config.active();
-        let states: Vec<_> = active.producers.values().map(|one| state_of(&one.tracked)).collect();
+        let states: Vec<_> = active.producers.values().map(|one| self.state_of(one)).collect();
         for state in ["ok", "held", "failing", "unchecked"] {
             self.metrics
                 .set_producers(state, states.iter().filter(|other| **other == state).count());
@@ -23,14 +23,14 @@ impl Operations {
         }
         self.metrics.render()
     }
-}
 
-fn state_of(tracked: &Tracked) -> &'static str {
-    let is_held = tracked.head().record.hold.as_ref().is_some_and(|hold| hold.blocks_reads());
-    match tracked.last_check() {
-        None => "unchecked",
-        Some(check) if check.outcome.is_err() => "failing",
-        Some(_) if is_held => "held",
-        Some(_) => "ok",
+    fn state_of(&self, producer: &Enrolled) -> &'static str {
+        let head = producer.tracked.head();
+        match producer.tracked.last_check() {
+            _ if self.polling.doubt_about(producer).is_some() => "failing",
+            None => "unchecked",
+            Some(_) if head.record.hold.as_ref().is_some_and(|hold| hold.blocks_reads()) => "held",
+            Some(_) => "ok",
+        }
     }
 }

@@ -4,15 +4,15 @@ use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 
+use super::Operator;
 use super::diffs::Diff;
-use super::{Operations, Operator};
 use crate::broker::producers::Enrolled;
-use crate::broker::reads::Query;
+use crate::broker::reads::{Query, changes_in};
 use crate::broker::refusal::Refusal;
 use crate::guard::{Reason, Shareable};
 use crate::pattern::{Pattern, Patterns};
 use crate::policy::{Consumer, Grant, Policy, View};
-use crate::release::{Changes, Head, LastRead, Release};
+use crate::release::{Changes, Head, LastRead};
 use crate::store::{Arrival, DeliveryFilter, Provenance};
 use crate::trigger::{DeliveryRecord, DeliveryState};
 
@@ -146,14 +146,10 @@ impl Operator<'_> {
         newest: u64,
         limit: usize,
     ) -> Result<Vec<(u64, Timestamp, Changes)>, Refusal> {
-        let (enrolled, heads) = (self.enrolled(producer)?, &self.parts.heads);
-        let (mut history, mut next) = (Vec::new(), heads.release(producer, newest).await?);
-        while let Some(release) = next.take().filter(|_| history.len() < limit) {
-            next = heads.release(producer, release.number - 1).await?;
-            let changes = changes(enrolled, &Grant::everything(), next.as_ref(), &release);
-            history.push((release.number, release.published_at, changes));
-        }
-        Ok(history)
+        self.parts
+            .reads
+            .history_under(self.enrolled(producer)?, &Grant::everything(), newest, limit)
+            .await
     }
 
     pub async fn timeline<'c>(
@@ -162,9 +158,10 @@ impl Operator<'_> {
         number: u64,
         grantees: &[(&'c Consumer, Grant<'c>)],
     ) -> Result<Timeline<'c>, Refusal> {
-        let (enrolled, Operations { heads, store, .. }) = (self.enrolled(producer)?, self.parts);
-        let release = heads.release(producer, number).await?.ok_or(Refusal::NoSuchRelease)?;
-        let earlier = heads.release(producer, number - 1).await?;
+        let (enrolled, store) = (self.enrolled(producer)?, &self.parts.store);
+        let release = store.release_outline(producer, number).await?;
+        let release =
+            release.filter(|found| found.number == number).ok_or(Refusal::NoSuchRelease)?;
         let mut journeys = Vec::new();
         for (consumer, grant) in grantees {
             let mut mirrors = Vec::new();
@@ -179,7 +176,7 @@ impl Operator<'_> {
             }
             journeys.push(Journey {
                 consumer,
-                changes: changes(enrolled, grant, earlier.as_ref(), &release),
+                changes: changes_in(&release, enrolled, grant),
                 mirrors,
                 deliveries,
                 read: store.arrival(producer, number, &consumer.name, None).await?,
@@ -236,14 +233,4 @@ impl Operator<'_> {
         });
         grants.collect()
     }
-}
-
-fn changes(
-    enrolled: &Enrolled,
-    grant: &Grant,
-    earlier: Option<&Release>,
-    later: &Release,
-) -> Changes {
-    let before = earlier.map(|earlier| grant.view(&enrolled.policy, &earlier.outputs));
-    grant.view(&enrolled.policy, &later.outputs).changes_since(&before.unwrap_or_default())
 }

@@ -18,7 +18,7 @@ use super::config::{Config, Enroller, PolicyFolder, Queues, Session};
 use super::events::EventLog;
 use super::metrics::Metrics;
 use super::mirrors::Mirrors;
-use super::producers::{Checks, Enrolled, Heads};
+use super::producers::{Checks, Enrolled, Heads, Polling};
 use super::reads::{Explained, Reads, Subject};
 use super::refusal::Refusal;
 use super::triggers::Triggers;
@@ -35,6 +35,7 @@ pub struct Operations {
     pub(super) queues: Arc<Queues>,
     pub(super) heads: Arc<Heads>,
     pub(super) checks: Arc<Checks>,
+    pub(super) polling: Arc<Polling>,
     pub(super) reads: Arc<Reads>,
     pub(super) mirrors: Arc<Mirrors>,
     pub(super) triggers: Arc<Triggers>,

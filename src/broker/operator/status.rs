@@ -84,6 +84,12 @@ pub struct ProducerStatus {
     /// Whether the lock is so old that a killed job must have left it.
     pub lock_abandoned: bool,
     pub hold: Option<Hold>,
+    /// Whether reads wait for the running apply, because an earlier one may have been missed.
+    #[serde(default)]
+    pub reads_wait: bool,
+    /// How many resources became tainted together with a release, as they do when an apply fails.
+    #[serde(default)]
+    pub newly_tainted: usize,
     pub withheld: BTreeMap<String, Reason>,
     /// Of the released state, and of any that was held since.
     pub leak_guard: Report,
@@ -199,8 +205,10 @@ impl Operator<'_> {
     ) -> Result<ProducerStatus, Refusal> {
         let Enrolled { policy, tracked, .. } = enrolled;
         let (head, check, now) = (tracked.head(), tracked.last_check(), crate::time::exact_now());
-        let outcome = check.as_ref().map(|check| &check.outcome);
-        let lock = outcome.and_then(|outcome| outcome.clone().ok()).flatten();
+        let doubt = self.parts.polling.doubt_about(enrolled);
+        let sighting = check.as_ref().and_then(|check| check.outcome.clone().ok());
+        let (lock, reads_wait) =
+            sighting.map(|seen| (seen.lock, seen.may_be_behind)).unwrap_or_default();
         let accepted = head.record.accepted.as_ref();
         let view = head
             .outputs()
@@ -208,7 +216,7 @@ impl Operator<'_> {
             .unwrap_or_default();
         let mut withdrawals = Vec::new();
         for (output, withdrawal) in &head.record.withdrawn {
-            let exposure = self.parts.store.exposure(&policy.name, output).await?;
+            let exposure = self.parts.heads.exposure(tracked, output).await?;
             let (reason, at, acknowledged) =
                 (withdrawal.reason, withdrawal.at, withdrawal.acknowledged);
             withdrawals.push(WithdrawalStatus {
@@ -219,7 +227,7 @@ impl Operator<'_> {
                 exposure,
             });
         }
-        let latest = |stored| self.parts.reads.last_read(&policy.name, stored);
+        let latest = |stored| tracked.readers.latest(stored);
         let (mut mirrors, mut triggers) = (Vec::new(), Vec::new());
         for consumer in self.session.active.subscribers_of(&policy.name) {
             mirrors.extend(mirror_statuses(reports, consumer, &policy.name, head.counter));
@@ -234,8 +242,8 @@ impl Operator<'_> {
             name: policy.name.clone(),
             owner: policy.owner.clone(),
             source: policy.source.location(),
-            condition: match (outcome, head.standing(lock.as_ref(), now)) {
-                (Some(Err(_)), _) => Condition::Failing,
+            condition: match (&check, head.standing(lock.as_ref(), now)) {
+                _ if doubt.is_some() => Condition::Failing,
                 (_, Standing::Held(_)) => Condition::Held,
                 (None, _) => Condition::Unchecked,
                 (_, Standing::Applying) => Condition::Applying,
@@ -247,10 +255,12 @@ impl Operator<'_> {
             serial: accepted.and_then(|accepted| Some(accepted.origin.state.as_ref()?.serial)),
             state_written_at: accepted.and_then(|accepted| accepted.written_at),
             last_check: tracked.checked_at(),
-            error: outcome.and_then(|outcome| outcome.clone().err()).map(CheckError::from),
+            error: doubt.map(CheckError::from),
             lock_abandoned: lock.as_ref().is_some_and(|lock| lock.is_abandoned(now)),
             lock,
             hold: head.record.hold.clone(),
+            reads_wait,
+            newly_tainted: head.record.new_taints.len(),
             withheld: view
                 .withheld
                 .into_iter()

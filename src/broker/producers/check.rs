@@ -1,39 +1,27 @@
-//! One check of a producer: note the head, read the source, probe the lock, confirm the version,
-//! and commit only if the head has not moved.
+//! One attempt to check a producer: note the head, read the source, probe the lock, confirm the
+//! version, and commit only if neither the head nor the policy has moved.
 
-use std::sync::Arc;
+use std::pin::pin;
 use std::time::Duration;
 
+use super::examining::Examined;
+use super::tracked::Sighting;
 use super::{Enrolled, Heads};
 use crate::broker::refusal::Doubt;
 use crate::fetch::Fetcher;
-use crate::guard::Findings;
-use crate::release::gate::Approval;
-use crate::release::{Candidate, Head, Lock};
-use crate::source::{Fetched, Object};
+use crate::release::gate::Consent;
+use crate::release::{Candidate, Change, Head, Lock};
 use crate::state::StateError;
 use crate::store::StoreError;
 use crate::traces::step;
 
-const ATTEMPTS: usize = 5;
-/// However slowly a source trickles, its check ends.
-const LONGEST_CHECK: Duration = Duration::from_secs(600);
+/// How long a withdrawal waits to be committed together with the rest of its state. This replica
+/// has stopped serving the secret already, but the others have not.
+const WITHDRAW_ALONE_AFTER: Duration = Duration::from_secs(2);
 
-/// One version of a state, and what came of screening it.
-pub struct Examined {
-    policy_digest: String,
-    /// `None` if there is no state.
-    version: Option<String>,
-    /// Whether the same version would surely read the same again.
-    is_reusable: bool,
-    /// What the guard knew when it screened this version.
-    earlier: Findings,
-    pub candidate: Result<Candidate, Doubt>,
-}
-
-enum Attempt {
-    Confirmed(Option<Lock>),
-    /// The state or the head changed meanwhile.
+pub enum Attempt {
+    Confirmed(Sighting),
+    /// The state, the head or the policy changed meanwhile.
     Overtaken,
 }
 
@@ -41,45 +29,128 @@ pub struct Checker<'a> {
     pub heads: &'a Heads,
     pub fetcher: &'a Fetcher,
     pub producer: &'a Enrolled,
-    pub approval: Option<&'a Approval>,
+    pub consent: Option<&'a Consent>,
 }
 
 impl Checker<'_> {
-    /// Gives the lock that was found.
-    pub async fn run(&self) -> Result<Option<Lock>, Doubt> {
-        let attempts = async {
-            for _ in 0..ATTEMPTS {
-                if let Attempt::Confirmed(lock) = self.attempt().await? {
-                    return Ok(lock);
-                }
-            }
-            Err(Doubt::unsettled())
-        };
-        tokio::time::timeout(LONGEST_CHECK, attempts).await.unwrap_or(Err(Doubt::timeout()))
-    }
-
-    async fn attempt(&self) -> Result<Attempt, Doubt> {
+    pub async fn attempt(&self) -> Result<Attempt, Doubt> {
         let (heads, producer, tracked) = (self.heads, self.producer, &self.producer.tracked);
         let head = heads.update(producer, |gate| gate.withdraw(None)).await?;
-        let Some(found) = self.read_source(&head).await? else {
+        let Some((found, reservation)) = self.read_source(&head).await? else {
             self.note_accepted();
-            return Ok(Attempt::Confirmed(self.probe_lock().await?));
+            let lock = self.probe_lock().await?;
+            self.note_seen_under(lock.as_ref(), head.settled_version(producer.policy.digest()))
+                .await;
+            return Ok(Attempt::Confirmed(Sighting { lock, may_be_behind: false }));
         };
-        let verdict = self.judge(&head, &found).await;
-        if let (Ok(candidate), Ok(Attempt::Overtaken) | Err(_)) = (&found.candidate, &verdict) {
-            // Whatever else is in doubt, a secret that has been seen is withdrawn.
-            heads.update(producer, |gate| gate.withdraw(Some(candidate))).await?;
-        }
+        let verdict = self.judge_and_withdraw(&head, &found).await;
+        drop(reservation);
         let is_released =
             verdict.is_ok() && found.candidate.is_ok() && tracked.head().record.hold.is_none();
-        *tracked.unreleased.lock() = (!is_released).then_some(found);
-        if is_released && matches!(verdict, Ok(Attempt::Confirmed(_))) {
-            self.note_accepted();
-        } else if !tracked.has_sure_release() {
+        tracked.memory.lock().unreleased =
+            (!is_released && producer.is_in_force()).then(|| found.clone());
+        match &verdict {
+            Ok(Attempt::Confirmed(sighting)) if is_released => {
+                self.note_accepted();
+                self.note_seen_under(sighting.lock.as_ref(), found.version.as_deref()).await;
+            }
+            Ok(Attempt::Confirmed(Sighting { lock: Some(lock), may_be_behind: true }))
+                if Box::pin(self.recover_last_finished(&found, lock)).await =>
+            {
+                return Ok(Attempt::Overtaken);
+            }
             // What is held may tell mirrors of a secret that the database never knew as shared.
-            heads.wake_consumers_of(&tracked.name);
+            _ if !producer.has_sure_release() => heads.wake_consumers_of(&tracked.name),
+            _ => {}
         }
         verdict
+    }
+
+    /// Whatever else is in doubt or slow, a secret that has been seen is withdrawn.
+    async fn judge_and_withdraw(&self, head: &Head, found: &Examined) -> Result<Attempt, Doubt> {
+        let mut judging = pin!(self.judge(head, found));
+        let Ok(candidate) = &found.candidate else { return judging.await };
+        let withdraw = || self.heads.update(self.producer, |gate| gate.withdraw(Some(candidate)));
+        let verdict = if !self.heads.note_secrets(&self.producer.tracked, candidate) {
+            judging.await
+        } else if let Ok(verdict) = tokio::time::timeout(WITHDRAW_ALONE_AFTER, &mut judging).await {
+            verdict
+        } else {
+            tokio::join!(judging, Box::pin(withdraw())).0
+        };
+        if !matches!(verdict, Ok(Attempt::Confirmed(_))) {
+            withdraw().await?;
+        }
+        verdict
+    }
+
+    async fn judge(&self, head: &Head, found: &Examined) -> Result<Attempt, Doubt> {
+        let (lock, version) = (self.probe_lock().await?, found.version.as_deref());
+        let running = lock.as_ref().filter(|lock| !lock.is_abandoned(crate::time::now()));
+        let confirmed =
+            |may_be_behind| Ok(Attempt::Confirmed(Sighting { lock: lock.clone(), may_be_behind }));
+        let candidate = match (&found.candidate, running) {
+            (Ok(candidate), _) => candidate,
+            // The local backend rewrites its file in place, so an apply shows partial states.
+            (Err(doubt), Some(lock)) if doubt.code == StateError::Truncated { line: 0 }.code() => {
+                let was_seen = lock.identity().is_some()
+                    && self.producer.tracked.last_finished_before(head) == lock.identity();
+                return confirmed(!was_seen && !head.is_last_before(lock));
+            }
+            (Err(_), _) if self.has_moved(version).await? => return Ok(Attempt::Overtaken),
+            (Err(doubt), _) => return Err(doubt.clone()),
+        };
+        let Some(change) = self.decide(head, candidate, lock.as_ref()) else {
+            return confirmed(head.may_be_behind());
+        };
+        // An apply may have ended between the download and the probe. Then this is its snapshot, and
+        // the lock, if there is one, is the next apply's.
+        let vouches = |head: &Head| running.is_some_and(|lock| head.is_last_before(lock));
+        let is_applying = change.head.record.hold.as_ref().is_some_and(|hold| hold.is_applying());
+        let only_waits = is_applying && (vouches(head) || !vouches(&change.head));
+        if !only_waits && self.has_moved(version).await? {
+            return Ok(Attempt::Overtaken);
+        }
+        let (is_bookkeeping, may_be_behind) =
+            (change.is_bookkeeping(), change.head.may_be_behind());
+        let is_decided = !change.contradicts(candidate);
+        match self.commit(change).await {
+            Ok(true) if is_decided => confirmed(may_be_behind),
+            Ok(_) => Ok(Attempt::Overtaken),
+            // A replica that may not write can still vouch for a release that stays as it is.
+            Err(StoreError::Superseded) if is_bookkeeping => confirmed(false),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    pub(super) fn decide(
+        &self,
+        head: &Head,
+        candidate: &Candidate,
+        lock: Option<&Lock>,
+    ) -> Option<Change> {
+        self.heads.at_gate(self.producer, head, |gate| gate.decide(candidate, lock, self.consent))
+    }
+
+    /// Returns `false` if the head or the producer's policy has changed since the change was decided.
+    pub(super) async fn commit(&self, change: Change) -> Result<bool, StoreError> {
+        Ok(self.producer.is_in_force()
+            && step("commit", self.heads.commit(&self.producer.tracked, change)).await?)
+    }
+
+    /// If the source has the accepted version after an apply has locked it, then no other apply came
+    /// between the two. That lets the release be served until this one ends.
+    async fn note_seen_under(&self, lock: Option<&Lock>, accepted_version: Option<&str>) {
+        let (tracked, Some(lock)) = (&self.producer.tracked, lock.and_then(Lock::identity)) else {
+            return;
+        };
+        let head = tracked.known.committed();
+        if let Some(origin) = head.accepted_origin()
+            && tracked.last_finished_before(&head).as_ref() != Some(&lock)
+            && self.has_moved(accepted_version).await == Ok(false)
+        {
+            tracked.memory.lock().last_finished = Some((lock, origin.clone()));
+        }
     }
 
     fn note_accepted(&self) {
@@ -88,97 +159,11 @@ impl Checker<'_> {
         }
     }
 
-    async fn probe_lock(&self) -> Result<Option<Lock>, Doubt> {
+    pub(super) async fn probe_lock(&self) -> Result<Option<Lock>, Doubt> {
         Ok(step("probe lock", self.fetcher.sources.lock(&self.producer.policy.source)).await?)
     }
 
-    async fn has_moved(&self, found: &Examined) -> Result<bool, Doubt> {
-        let (source, version) = (&self.producer.policy.source, found.version.as_deref());
-        Ok(!self.fetcher.sources.still_has(source, version).await?)
-    }
-
-    async fn judge(&self, head: &Head, found: &Examined) -> Result<Attempt, Doubt> {
-        let lock = self.probe_lock().await?;
-        let applying = lock.as_ref().is_some_and(|lock| !lock.is_abandoned(crate::time::now()));
-        let candidate = match &found.candidate {
-            Ok(candidate) => candidate,
-            // The local backend rewrites its file in place, so an apply shows partial states.
-            Err(doubt) if applying && doubt.code == StateError::Truncated { line: 0 }.code() => {
-                return Ok(Attempt::Confirmed(lock));
-            }
-            Err(_) if self.has_moved(found).await? => return Ok(Attempt::Overtaken),
-            Err(doubt) => return Err(doubt.clone()),
-        };
-        let decided = self.heads.at_gate(self.producer, head, |gate| {
-            gate.decide(candidate, lock.as_ref(), self.approval)
-        });
-        let Some(change) = decided else { return Ok(Attempt::Confirmed(lock)) };
-        // An apply may have ended between the download and the probe, leaving a snapshot unlocked.
-        let held_by_apply = applying && change.head.record.hold.is_some();
-        if !held_by_apply && self.has_moved(found).await? {
-            return Ok(Attempt::Overtaken);
-        }
-        let is_bookkeeping = change.is_bookkeeping();
-        match step("commit", self.heads.commit(&self.producer.tracked, change)).await {
-            Ok(true) => Ok(Attempt::Confirmed(lock)),
-            Ok(false) => Ok(Attempt::Overtaken),
-            // A replica that may not write can still vouch for a release that stays as it is.
-            Err(StoreError::Superseded) if is_bookkeeping => Ok(Attempt::Confirmed(lock)),
-            Err(error) => Err(error.into()),
-        }
-    }
-
-    /// `None` if the source still has the version that was accepted.
-    async fn read_source(&self, head: &Head) -> Result<Option<Arc<Examined>>, Doubt> {
-        let Enrolled { policy, tracked, .. } = self.producer;
-        let earlier = &head.record.findings;
-        let unreleased = tracked.unreleased.lock().clone().filter(|known| {
-            known.is_reusable && known.policy_digest == policy.digest() && known.earlier == *earlier
-        });
-        let known = match &unreleased {
-            Some(unreleased) => unreleased.version.as_deref(),
-            None => head.settled_version(policy.digest()),
-        };
-        let examined =
-            match step("fetch state", self.fetcher.sources.fetch(&policy.source, known)).await? {
-                Fetched::Unchanged => return Ok(unreleased),
-                Fetched::Object(object) => self.examine(object, earlier).await?,
-                Fetched::Missing => Examined {
-                    policy_digest: policy.digest().to_owned(),
-                    version: None,
-                    is_reusable: false,
-                    earlier: earlier.clone(),
-                    candidate: Ok(Candidate::default()),
-                },
-            };
-        Ok(Some(examined.into()))
-    }
-
-    async fn examine(&self, object: Object, earlier: &Findings) -> Result<Examined, Doubt> {
-        let Enrolled { policy, .. } = self.producer;
-        let Object { settled, size, written_at, .. } = object;
-        let version = object.version.clone();
-        let screening = self.fetcher.screener.screen(
-            object.into(),
-            policy.encryption.as_ref(),
-            &policy.rules,
-            earlier,
-        );
-        let state = match step("screen state", screening).await {
-            Err(error) if error.may_clear_up() => return Err(error.into()),
-            // Terraform takes an empty object for no state, and some backends create one to lock.
-            Err(StateError::Empty) if size.is_none_or(|size| size == 0) => Ok(None),
-            Err(StateError::Empty) => Err(StateError::Truncated { line: 1 }),
-            screened => screened.map(Some),
-        };
-        let candidate =
-            |state| Candidate { version: settled.then(|| version.clone()), written_at, state };
-        Ok(Examined {
-            policy_digest: policy.digest().to_owned(),
-            is_reusable: settled && (state.is_ok() || size.is_some()),
-            earlier: earlier.clone(),
-            candidate: state.map(candidate).map_err(Doubt::from),
-            version: Some(version),
-        })
+    async fn has_moved(&self, version: Option<&str>) -> Result<bool, Doubt> {
+        Ok(!self.fetcher.sources.still_has(&self.producer.policy.source, version).await?)
     }
 }

@@ -5,20 +5,23 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::check::Checker;
-use super::tracked::Check;
-use super::{Enrolled, Heads, Tracked};
+use super::check::{Attempt, Checker};
+use super::tracked::{Check, Sighting};
+use super::{Heads, Tracked};
 use crate::broker::base::Base;
 use crate::broker::metrics::Metrics;
 use crate::broker::refusal::Doubt;
 use crate::broker::tasks::Tasks;
 use crate::fetch::Fetcher;
-use crate::release::Lock;
-use crate::release::gate::Approval;
+use crate::release::gate::Consent;
 use crate::traces::Span;
 
 /// A failure answers for a short time only, however old a check the reader would accept.
 const FAILURE_LIFETIME: Duration = Duration::from_secs(1);
+
+const ATTEMPTS: usize = 5;
+/// However slowly a source trickles, its check ends.
+const LONGEST_CHECK: Duration = Duration::from_secs(600);
 
 pub struct Checks {
     heads: Arc<Heads>,
@@ -44,7 +47,7 @@ impl Checks {
         let max_age = if failed { max_age.min(FAILURE_LIFETIME) } else { max_age };
         let not_before = {
             let mut schedule = tracked.schedule.lock();
-            let oldest = schedule.enrolled_since;
+            let oldest = schedule.valid_since;
             let not_before = arrival.checked_sub(max_age).unwrap_or(oldest).max(oldest);
             if let Some(check) = tracked.last_check().filter(|check| check.began >= not_before) {
                 return Some(check);
@@ -63,37 +66,27 @@ impl Checks {
         fresh.ok()?.clone()
     }
 
-    /// A check that releases the held state, if it is still the one that the approval names. It
-    /// has a task of its own, so that a client that hangs up does not cut it short.
-    pub async fn approve(
+    /// A check that may release what is held. It has a task of its own, so that a client that hangs
+    /// up does not cut it short.
+    pub async fn check_with(
         self: &Arc<Self>,
-        producer: Arc<Enrolled>,
-        approval: Approval,
+        tracked: Arc<Tracked>,
+        consent: Consent,
     ) -> Result<(), Doubt> {
         let checks = self.clone();
-        let check = async move { checks.check(&producer, Some(&approval)).await.map(drop) };
+        let check = async move { checks.check(&tracked, Some(&consent)).await.map(drop) };
         self.tasks.spawn("check", check).await.unwrap_or(Err(Doubt::timeout()))
     }
 
     /// The first check belongs to the trace of whoever asked for it, and later ones to none.
     async fn run_while_wanted(self: Arc<Self>, tracked: Arc<Tracked>, mut span: Span) {
         loop {
-            let (began, enrolled) = {
-                let schedule = tracked.schedule.lock();
-                (Instant::now(), schedule.enrolled.clone())
-            };
-            let outcome = match &enrolled {
-                Some(producer) => {
-                    span.note("outcrop.producer", &tracked.name);
-                    let outcome = span.over(self.check(producer, None)).await;
-                    self.report(&tracked, &outcome, began);
-                    outcome
-                }
-                None => Err(Doubt {
-                    code: "source_unavailable",
-                    detail: "the producer has left the policy".into(),
-                }),
-            };
+            let began = Instant::now();
+            span.note("outcrop.producer", &tracked.name);
+            let outcome = span.over(self.check(&tracked, None)).await;
+            if tracked.enrolled().is_some() {
+                self.report(&tracked, &outcome, began);
+            }
             if let Err(doubt) = &outcome {
                 span.fail(doubt.code);
             }
@@ -108,16 +101,23 @@ impl Checks {
         }
     }
 
-    async fn check(
-        &self,
-        producer: &Enrolled,
-        approval: Option<&Approval>,
-    ) -> Result<Option<Lock>, Doubt> {
-        let checker = Checker { heads: &self.heads, fetcher: &self.fetcher, producer, approval };
-        self.tasks.catch("check", Box::pin(checker.run())).await?
+    async fn check(&self, tracked: &Tracked, consent: Option<&Consent>) -> Result<Sighting, Doubt> {
+        let attempts = async {
+            for _ in 0..ATTEMPTS {
+                let producer = &*tracked.enrolled().ok_or_else(Doubt::departed)?;
+                let checker =
+                    Checker { heads: &self.heads, fetcher: &self.fetcher, producer, consent };
+                if let Attempt::Confirmed(sighting) = checker.attempt().await? {
+                    return Ok(sighting);
+                }
+            }
+            Err(Doubt::unsettled())
+        };
+        let attempts = tokio::time::timeout(LONGEST_CHECK, Box::pin(attempts));
+        self.tasks.catch("check", attempts).await?.unwrap_or(Err(Doubt::timeout()))
     }
 
-    fn report(&self, tracked: &Tracked, outcome: &Result<Option<Lock>, Doubt>, began: Instant) {
+    fn report(&self, tracked: &Tracked, outcome: &Result<Sighting, Doubt>, began: Instant) {
         let producer = tracked.name.as_str();
         self.metrics
             .checked(outcome.as_ref().map_or_else(|doubt| doubt.code, |_| "ok"), began.elapsed());

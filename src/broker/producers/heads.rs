@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
+use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use parking_lot::Mutex;
@@ -9,18 +10,23 @@ use parking_lot::Mutex;
 use super::{Enrolled, Tracked};
 use crate::broker::base::Base;
 use crate::broker::events::EventLog;
+use crate::broker::tasks::Tasks;
 use crate::broker::upkeep;
 use crate::broker::wakeups::Wakeups;
 use crate::guard::Rules;
 use crate::policy::{Grant, Readership};
 use crate::release::gate::Gate;
-use crate::release::{Change, EventKind, Exposure, Head, Release};
+use crate::release::{Candidate, Change, EventKind, Exposure, Head, Release, Secrets};
 use crate::store::{CursorKey, Store, StoreError};
+
+/// Whoever caused a withdrawal usually finds the files clean. A long scrub goes on by itself.
+const PATIENCE_FOR_SCRUB: Duration = Duration::from_secs(1);
 
 pub struct Heads {
     store: Arc<Store>,
     events: Arc<EventLog>,
     wakeups: Arc<Wakeups>,
+    tasks: Tasks,
     /// Also those that have left the policy.
     tracked: Mutex<HashMap<String, Arc<Tracked>>>,
     readership: ArcSwap<Readership>,
@@ -34,6 +40,7 @@ impl Heads {
             store: base.store.clone(),
             events: base.events.clone(),
             wakeups: base.wakeups.clone(),
+            tasks: base.tasks.clone(),
             tracked: Mutex::new(tracked.collect()),
             readership: ArcSwap::default(),
         }))
@@ -65,17 +72,21 @@ impl Heads {
         }
     }
 
-    /// Withdraws what these producers' policy no longer lets them share.
+    /// Commits the withdrawals that these producers' policy demands. Memory has made them already.
     pub async fn apply_policy(
         &self,
         producers: impl Iterator<Item = &Arc<Enrolled>>,
     ) -> Result<(), StoreError> {
         let mut result = Ok(());
         for producer in producers {
-            if self
-                .at_gate(producer, &producer.tracked.head(), |gate| gate.withdraw(None))
-                .is_some()
+            if !producer
+                .tracked
+                .known
+                .committed()
+                .to_withdraw(&producer.policy.rules, &[])
+                .is_empty()
             {
+                self.wakeups.withdrawal.notify_one();
                 result =
                     result.and(self.update(producer, |gate| gate.withdraw(None)).await.map(drop));
             }
@@ -83,41 +94,73 @@ impl Heads {
         result
     }
 
-    /// Any release, past or present.
+    /// Stops serving what a candidate shows to be secret. Returns `true` if any of that was released.
+    pub(super) fn note_secrets(&self, tracked: &Tracked, candidate: &Candidate) -> bool {
+        let was_released = candidate
+            .state
+            .as_ref()
+            .is_some_and(|state| tracked.known.note_secrets(state.outputs.withheld()));
+        if was_released {
+            self.wakeups.withdrawal.notify_one();
+            self.wake_consumers_of(&tracked.name);
+        }
+        was_released
+    }
+
+    /// Any release, past or present, without what has been withdrawn from it.
     pub async fn release(
         &self,
         producer: &str,
         number: u64,
     ) -> Result<Option<Release>, StoreError> {
-        self.store.release(producer, number).await
+        let mut release = self.store.release(producer, number).await?;
+        if let Some((release, head)) = release.as_mut().zip(self.head(producer)) {
+            head.hide_withdrawn(number, &mut release.outputs);
+        }
+        Ok(release)
     }
 
-    /// Takes up what another check or replica has committed.
+    /// Takes up what another check or replica has committed, or what is left after a failover.
     pub async fn catch_up(&self, tracked: &Tracked) -> Result<(), StoreError> {
-        if let Some(newer) = self.store.head_after(&tracked.name, tracked.head().counter).await? {
-            tracked.advance(newer);
+        let known = tracked.known.committed().counter;
+        if let Some(stored) = self.store.head_unless(&tracked.name, known).await? {
+            tracked.adopt(known, stored);
             self.wake_consumers_of(&tracked.name);
         }
         Ok(())
     }
 
     pub async fn catch_up_on_all(&self) -> Result<(), StoreError> {
-        for (producer, counter) in self.store.head_counters().await? {
+        let mut counters: HashMap<_, _> = self.store.head_counters().await?.collect();
+        for producer in self.tracked.lock().keys() {
+            counters.entry(producer.clone()).or_insert(0);
+        }
+        for (producer, counter) in counters {
             let tracked = self.tracked(&producer);
-            if tracked.head().counter < counter {
+            if tracked.known.committed().counter != counter {
                 self.catch_up(&tracked).await?;
             }
         }
         Ok(())
     }
 
-    /// Applies a step that needs no state to the latest head, and gives the head after it.
+    /// For when the database may have failed over, and lost the record of who read what.
+    pub fn save_readers_again(&self) {
+        self.tracked.lock().values().for_each(|tracked| tracked.readers.save_again());
+    }
+
+    /// Applies a step that needs no state to the latest head, and gives the committed head after it.
     pub async fn update(
         &self,
         producer: &Enrolled,
         step: impl Fn(&Gate) -> Option<Change>,
     ) -> Result<Arc<Head>, StoreError> {
-        self.commit_onto_latest(&producer.tracked, |head| self.at_gate(producer, head, &step)).await
+        let decide = |head: &Head| {
+            // A step that an earlier policy asked for is judged by the one in force.
+            let in_force = producer.tracked.enrolled();
+            self.at_gate(in_force.as_deref().unwrap_or(producer), head, &step)
+        };
+        self.commit_onto_latest(&producer.tracked, decide).await
     }
 
     /// Withdraws every output of a producer that is not in the policy.
@@ -127,12 +170,15 @@ impl Heads {
             let gate = Gate {
                 producer: &tracked.name,
                 head,
+                next_counter: next_counter(head),
                 location: "",
                 policy_digest: "",
                 rules: &rules,
                 holds: &[],
                 is_granted_by_name: &|_| false,
                 appeared: false,
+                seen_secrets: &Secrets::new(),
+                last_finished_before: None,
                 now: crate::time::now(),
             };
             gate.withdraw(None)
@@ -147,15 +193,10 @@ impl Heads {
     ) -> Result<Arc<Head>, StoreError> {
         loop {
             self.catch_up(tracked).await?;
-            let head = tracked.head();
+            let head = tracked.known.committed();
             let Some(change) = decide(&head) else { return Ok(head) };
-            if self.commit(tracked, change).await? {
-                return Ok(tracked.head());
-            }
-            if self.store.head_after(&tracked.name, head.counter).await?.is_none() {
-                return Err(StoreError::Unusable(
-                    "the database went back in time: restart Outcrop".into(),
-                ));
+            if Box::pin(self.commit(tracked, change)).await? {
+                return Ok(tracked.known.committed());
             }
         }
     }
@@ -166,7 +207,7 @@ impl Heads {
         head: &Head,
         decide: impl FnOnce(&Gate) -> T,
     ) -> T {
-        let (readership, policy) = (self.readership.load(), &producer.policy);
+        let (readership, Enrolled { policy, tracked, .. }) = (self.readership.load(), producer);
         let is_granted_by_name = |output: &str| {
             let everyone = readership.consumers(&policy.name);
             Grant::of(everyone, &policy.name).is_some_and(|grant| grant.names_literally(output))
@@ -174,12 +215,15 @@ impl Heads {
         decide(&Gate {
             producer: &policy.name,
             head,
+            next_counter: next_counter(head),
             location: &policy.source.location(),
             policy_digest: policy.digest(),
             rules: &policy.rules,
             holds: &policy.holds,
             is_granted_by_name: &is_granted_by_name,
             appeared: producer.appeared,
+            seen_secrets: &tracked.known.seen_secrets(),
+            last_finished_before: tracked.last_finished_before(head).as_deref(),
             now: crate::time::now(),
         })
     }
@@ -194,7 +238,7 @@ impl Heads {
         let withdrawals =
             change.events.iter_mut().filter(|event| event.kind == EventKind::Withdrawal);
         for (event, output) in withdrawals.zip(change.erased.keys()) {
-            let Exposure { read_by, mirrored_to } = self.store.exposure(producer, output).await?;
+            let Exposure { read_by, mirrored_to } = self.exposure(tracked, output).await?;
             event.details["read_by"] = read_by.into();
             event.details["mirrored_to"] = mirrored_to.into();
         }
@@ -202,14 +246,25 @@ impl Heads {
             return Ok(false);
         }
         let erases = change.erases();
-        tracked.advance(change.head);
+        tracked.adopt(change.onto, change.head);
         self.wake_consumers_of(producer);
         change.events.iter().for_each(|event| self.events.show(event));
         if erases {
             self.wakeups.withdrawal.notify_one();
-            upkeep::scrub(&self.store).await;
+            let store = self.store.clone();
+            let scrub = self.tasks.spawn("scrub", async move { upkeep::scrub(&store).await });
+            tokio::time::timeout(PATIENCE_FOR_SCRUB, scrub).await.ok();
         }
         Ok(true)
+    }
+
+    /// With the readers that the database has not heard of yet.
+    pub async fn exposure(&self, tracked: &Tracked, output: &str) -> Result<Exposure, StoreError> {
+        let mut exposure = self.store.exposure(&tracked.name, output).await?;
+        exposure.read_by.extend(tracked.readers.of_output(output));
+        exposure.read_by.sort();
+        exposure.read_by.dedup();
+        Ok(exposure)
     }
 
     /// One for each trigger that should hear of the producer's releases.
@@ -230,4 +285,9 @@ impl Heads {
             self.wakeups.wake_consumer(&consumer.name);
         }
     }
+}
+
+fn next_counter(head: &Head) -> u64 {
+    let clock = u64::try_from(crate::time::exact_now().as_microsecond()).unwrap_or(0);
+    clock.max(head.counter + 1)
 }

@@ -2,21 +2,27 @@
 
 mod check;
 mod checks;
+mod examining;
 mod heads;
+mod known_head;
 mod polling;
+mod readers;
 mod tracked;
+mod versions;
 
 use std::sync::Arc;
 
 pub use checks::Checks;
 pub use heads::Heads;
 pub use polling::Polling;
+pub use readers::Unsaved;
 pub use tracked::Tracked;
 
 use crate::policy::Producer;
 
-/// Whether the last listing shows a producer's state at this version, or with `None`, as absent.
-pub type IsListedAt = Box<dyn Fn(Option<&str>) -> bool + Send + Sync>;
+/// When the last listing was made, if it shows a producer's state at this version, or with `None`,
+/// as absent.
+pub type ListedAt = Box<dyn Fn(Option<&str>) -> Option<jiff::Timestamp> + Send + Sync>;
 
 /// A producer as one policy has it.
 pub struct Enrolled {
@@ -27,5 +33,21 @@ pub struct Enrolled {
     /// Whether discovery saw its state come into being.
     pub appeared: bool,
     /// Only a discovered producer has one.
-    pub is_listed_at: Option<IsListedAt>,
+    pub listed_at: Option<ListedAt>,
+}
+
+impl Enrolled {
+    /// Whether the policy in force says the same of this producer.
+    fn is_in_force(&self) -> bool {
+        self.tracked.enrolled().is_some_and(|now| now.policy.digest() == self.policy.digest())
+    }
+
+    /// If not, mirrors are left as they are: they may know more than the database does, as after a
+    /// restore or a loss, or the release may hold what only this policy forbids.
+    pub fn has_sure_release(&self) -> bool {
+        let head = self.tracked.head();
+        self.tracked.has_accepted_once()
+            && head.release.is_some()
+            && head.was_screened_under(self.policy.digest())
+    }
 }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
@@ -12,12 +13,15 @@ use tokio_util::sync::DropGuard;
 use super::{Checks, Enrolled, Tracked};
 use crate::broker::base::Base;
 use crate::broker::cluster::Cluster;
+use crate::broker::refusal::Doubt;
 use crate::broker::tasks::Tasks;
 use crate::broker::wakeups::Wakeups;
-use crate::release::HoldKind;
 use crate::store::Notice;
 
-const SLOW: Duration = Duration::from_secs(5);
+/// A check that takes longer goes on, but gives up its place in its lane.
+const SLOW: Duration = Duration::from_secs(1);
+/// A producer needs attention when it has not been checked for so many intervals, and this long too.
+const OVERDUE_AFTER: (u32, Duration) = (3, Duration::from_secs(30));
 /// How often a state that an apply holds is checked at least: the end of a DynamoDB lock or a
 /// lease sends no event, and changes no listing.
 const DURING_APPLY: Duration = Duration::from_secs(5);
@@ -63,6 +67,20 @@ impl Polling {
         }
     }
 
+    /// Why the producer cannot be vouched for: its last check failed, or is too long ago.
+    pub fn doubt_about(&self, producer: &Enrolled) -> Option<Doubt> {
+        let tracked = &producer.tracked;
+        let failure = tracked.last_check().and_then(|check| check.outcome.clone().err());
+        let longest = self.interval * OVERDUE_AFTER.0 + OVERDUE_AFTER.1;
+        let last = tracked.checked_at().max(confirmed_by_listing(producer));
+        let is_recent = |last: Timestamp| {
+            last.saturating_add(longest).is_ok_and(|due| due >= crate::time::now())
+        };
+        let is_overdue = !last.is_some_and(is_recent)
+            && (last.is_some() || tracked.schedule.lock().valid_since.elapsed() > longest);
+        failure.or_else(|| is_overdue.then(|| Doubt::overdue(longest)))
+    }
+
     async fn poll((polling, tracked): (Arc<Self>, Arc<Tracked>)) {
         polling.keep_polling(&tracked).await;
     }
@@ -73,8 +91,13 @@ impl Polling {
             let lane = if is_troubled { &self.troubled_lane } else { &self.healthy_lane };
             let permit = lane.acquire().await;
             let began = Instant::now();
-            let check = self.checks.confirm(tracked, began, max_age).await;
+            let mut check = std::pin::pin!(self.checks.confirm(tracked, began, max_age));
+            let in_time = tokio::time::timeout(SLOW, &mut check).await;
             drop(permit);
+            let check = match in_time {
+                Ok(check) => check,
+                Err(_) => check.await,
+            };
             is_troubled =
                 began.elapsed() > SLOW || check.is_none_or(|check| check.outcome.is_err());
             if self.cluster.owns(&tracked.name) {
@@ -110,22 +133,27 @@ impl Polling {
     /// A replica polls what it owns, and what it has seen trouble with until that is over.
     fn needs_polling(&self, producer: &Enrolled) -> bool {
         !producer.tracked.is_clear()
-            || (self.cluster.owns(&producer.policy.name) && !listing_suffices(producer))
+            || (self.cluster.owns(&producer.policy.name)
+                && confirmed_by_listing(producer).is_none())
     }
 }
 
 /// A discovered producer needs no check while the listing shows what was accepted.
-fn listing_suffices(Enrolled { policy, tracked, is_listed_at, .. }: &Enrolled) -> bool {
+fn confirmed_by_listing(
+    Enrolled { policy, tracked, listed_at, .. }: &Enrolled,
+) -> Option<Timestamp> {
     let head = tracked.head();
     let version = head.settled_version(policy.digest());
-    (version.is_some() || (head.has_no_state() && head.record.hold.is_none()))
-        && is_listed_at.as_ref().is_some_and(|is_listed_at| is_listed_at(version))
+    let is_settled = version.is_some() || (head.has_no_state() && head.record.hold.is_none());
+    listed_at.as_ref().filter(|_| is_settled)?(version)
 }
 
 /// A lock that was seen here counts too: another replica may be the one to see it go.
 fn is_applying(tracked: &Tracked) -> bool {
     let (head, check) = (tracked.head(), tracked.last_check());
-    let lock = check.as_ref().and_then(|check| check.outcome.as_ref().ok()?.as_ref());
-    head.record.hold.as_ref().is_some_and(|hold| hold.reasons.contains(&HoldKind::Applying))
-        || lock.is_some_and(|lock| !lock.is_abandoned(crate::time::now()))
+    head.record.hold.as_ref().is_some_and(|hold| hold.is_applying() || !hold.blocks_reads())
+        || check
+            .as_ref()
+            .and_then(|check| check.lock())
+            .is_some_and(|lock| !lock.is_abandoned(crate::time::now()))
 }

@@ -3,14 +3,15 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use arc_swap::ArcSwap;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 
 use super::Enrolled;
-use super::check::Examined;
+use super::examining::Memory;
+use super::known_head::{Adoption, KnownHead};
+use super::readers::Readers;
 use crate::broker::refusal::Doubt;
 use crate::guard::Outputs;
 use crate::release::{Head, Lock};
@@ -18,23 +19,36 @@ use crate::release::{Head, Lock};
 pub struct Check {
     pub began: Instant,
     pub finished_at: Timestamp,
-    /// The lock that was found, if the producer was confirmed.
-    pub outcome: Result<Option<Lock>, Doubt>,
+    pub outcome: Result<Sighting, Doubt>,
+}
+
+/// What a check that confirmed its producer found.
+#[derive(Clone, PartialEq, Default)]
+pub struct Sighting {
+    pub lock: Option<Lock>,
+    /// Whether an apply that has not been released may have finished before the one in progress.
+    pub may_be_behind: bool,
+}
+
+impl Check {
+    pub fn lock(&self) -> Option<&Lock> {
+        self.outcome.as_ref().ok()?.lock.as_ref()
+    }
 }
 
 /// It outlasts policies: the history of a producer that leaves goes on if it returns.
 pub struct Tracked {
     pub name: String,
-    head: ArcSwap<Head>,
-    /// Whether a state has passed the gate since this process began, here or on another replica.
+    pub readers: Readers,
+    pub(super) known: KnownHead,
+    /// Whether a state has passed the gate, here or on another replica, since this process began or
+    /// the database lost commits.
     accepted_once: AtomicBool,
     /// When the replica that polls this producer last found it clear.
     clear_elsewhere: Mutex<Option<Timestamp>>,
     pub(super) last_check: watch::Sender<Option<Arc<Check>>>,
     pub(super) schedule: Mutex<Schedule>,
-    /// The version that is held or unreadable, so that it is not downloaded at every check. Held
-    /// values live only here, never in the database.
-    pub(super) unreleased: Mutex<Option<Arc<Examined>>>,
+    pub(super) memory: Mutex<Memory>,
     pub(super) poll_asked: Notify,
 }
 
@@ -42,8 +56,8 @@ pub struct Tracked {
 pub(super) struct Schedule {
     /// `None` while the producer is not in the policy.
     pub enrolled: Option<Arc<Enrolled>>,
-    /// Checks that began earlier were made under another policy for this producer.
-    pub enrolled_since: Instant,
+    /// Checks that began earlier were made under another policy, or onto a head that was lost.
+    pub valid_since: Instant,
     /// The latest moment that a waiting read needs a check to have begun after.
     pub wanted: Instant,
     pub is_running: bool,
@@ -54,37 +68,45 @@ impl Tracked {
         let now = Instant::now();
         Arc::new(Self {
             name,
-            head: ArcSwap::from_pointee(head),
+            readers: Readers::default(),
+            known: KnownHead::new(head),
             accepted_once: AtomicBool::new(false),
             clear_elsewhere: Mutex::default(),
             last_check: watch::Sender::new(None),
             schedule: Mutex::new(Schedule {
                 enrolled: None,
-                enrolled_since: now,
+                valid_since: now,
                 wanted: now,
                 is_running: false,
             }),
-            unreleased: Mutex::default(),
+            memory: Mutex::default(),
             poll_asked: Notify::new(),
         })
     }
 
+    /// Without any secret that has been seen, whether or not the database knows of it yet.
     pub fn head(&self) -> Arc<Head> {
-        self.head.load_full()
+        self.known.served()
     }
 
-    /// Never moves back, in whatever order racing commits report.
-    pub(super) fn advance(&self, head: Head) {
-        let head = Arc::new(head);
-        let before = self
-            .head
-            .rcu(|known| if known.counter < head.counter { head.clone() } else { known.clone() });
-        if head.has_accepted_since(&before) {
-            self.note_accepted();
+    /// Takes up a head that the database had when memory's counter was `onto`, or later.
+    pub(super) fn adopt(&self, onto: u64, head: Head) {
+        match self.known.adopt(onto, head) {
+            Adoption::Accepted => _ = self.note_accepted(),
+            Adoption::AfterLoss => {
+                tracing::error!(
+                    producer = self.name,
+                    "the database has lost commits; they are being made again"
+                );
+                self.accepted_once.store(false, Ordering::Release);
+                self.schedule.lock().valid_since = Instant::now();
+                self.poll_now();
+            }
+            Adoption::Other => {}
         }
     }
 
-    /// Returns `true` the first time in this process.
+    /// Returns `true` if that was not known.
     pub(super) fn note_accepted(&self) -> bool {
         !self.accepted_once.swap(true, Ordering::AcqRel)
     }
@@ -95,7 +117,7 @@ impl Tracked {
 
     /// Whether the last check here found neither a fault nor a lock.
     pub(super) fn is_clear(&self) -> bool {
-        self.last_check().is_some_and(|check| check.outcome == Ok(None))
+        self.last_check().is_some_and(|check| check.outcome == Ok(Sighting::default()))
     }
 
     /// By this replica, or by another that found the same.
@@ -117,23 +139,29 @@ impl Tracked {
         }
     }
 
-    /// If not, the mirrors may know more than the database does, as after a restore or a loss.
-    pub fn has_sure_release(&self) -> bool {
-        self.accepted_once.load(Ordering::Acquire) && self.head().release.is_some()
+    pub(super) fn has_accepted_once(&self) -> bool {
+        self.accepted_once.load(Ordering::Acquire)
     }
 
     /// The outputs of the state that is held, which only memory has.
     pub fn held_outputs(&self) -> Option<Outputs> {
-        let unreleased = self.unreleased.lock().clone()?;
+        let unreleased = self.memory.lock().unreleased.clone()?;
         let state = unreleased.candidate.as_ref().ok()?.state.as_ref();
         Some(state.map(|state| state.outputs.clone()).unwrap_or_default())
+    }
+
+    /// The identity of a lock before which this head's state is known to be the last that finished.
+    pub(super) fn last_finished_before(&self, head: &Head) -> Option<String> {
+        let (lock, origin) = self.memory.lock().last_finished.clone()?;
+        (head.accepted_origin() == Some(&origin)).then_some(lock)
     }
 
     pub fn enrolled(&self) -> Option<Arc<Enrolled>> {
         self.schedule.lock().enrolled.clone()
     }
 
-    /// If the producer's own policy has changed, earlier checks no longer count, and it is polled.
+    /// If the producer's own policy has changed, what that forbids is hidden at once, earlier checks
+    /// no longer count, and it is polled.
     pub(super) fn enrol(&self, enrolled: Option<Arc<Enrolled>>) {
         let mut schedule = self.schedule.lock();
         let before = std::mem::replace(&mut schedule.enrolled, enrolled);
@@ -144,8 +172,11 @@ impl Tracked {
             if before.is_some() {
                 self.poll_now();
             }
-            schedule.enrolled_since = Instant::now();
-            *self.unreleased.lock() = None;
+            if let Some(enrolled) = &schedule.enrolled {
+                self.known.set_rules(enrolled.policy.rules.clone());
+            }
+            schedule.valid_since = Instant::now();
+            self.memory.lock().unreleased = None;
         }
     }
 }

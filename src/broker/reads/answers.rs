@@ -8,6 +8,8 @@ use bytes::Bytes;
 use moka::future::Cache;
 
 use super::{Reading, Reads};
+use crate::broker::refusal::Refusal;
+use crate::policy::View;
 
 const CAPACITY_BYTES: u64 = 16 * 1024 * 1024;
 /// Also how long memory keeps an answer whose value another replica has withdrawn.
@@ -35,6 +37,8 @@ struct Key {
     policy: u64,
     head: u64,
     release: u64,
+    /// A withdrawal changes this before it changes the head's counter.
+    withheld: usize,
 }
 
 pub(super) struct Answers(Cache<Key, Rendered>);
@@ -59,13 +63,14 @@ impl Reads {
         }
     }
 
-    /// A reading in some `form`, noted as read. `render` gives the outputs that it shows, and its body.
+    /// A reading in some `form`, noted as read. `view` is the part of it that this form shows.
     pub async fn rendered<'a, E>(
         &self,
         reading: &'a Reading,
         form: &'static str,
-        render: impl FnOnce() -> Result<(Vec<&'a str>, Rendered), E>,
-    ) -> Result<Rendered, E> {
+        view: fn(&'a Reading) -> Result<View<'a>, Refusal>,
+        render: impl FnOnce(View<'a>) -> Result<Rendered, E>,
+    ) -> Result<Result<Rendered, E>, Refusal> {
         let key = Key {
             form,
             producer: reading.producer().to_owned(),
@@ -73,17 +78,21 @@ impl Reads {
             policy: reading.enrolled.generation,
             head: reading.head.counter,
             release: reading.number,
+            withheld: reading.release.outputs.withheld().len(),
         };
         if let Some(known) = self.answers.0.get(&key).await {
-            self.note_read(reading, &[]).await;
-            return Ok(known);
+            return self.note_read(reading, &[]).await.map(|()| Ok(known));
         }
-        let (outputs, answer) = render()?;
         Box::pin(async {
-            self.note_read(reading, &outputs).await;
-            self.answers.0.insert(key, answer.clone()).await;
+            let view = view(reading)?;
+            // First, so that a crowd of reads does not wait for the database with a copy each.
+            self.note_read(reading, &view.names()).await?;
+            let answer = render(view);
+            if let Ok(answer) = &answer {
+                self.answers.0.insert(key, answer.clone()).await;
+            }
+            Ok(answer)
         })
-        .await;
-        Ok(answer)
+        .await
     }
 }

@@ -22,7 +22,7 @@ pub struct Assessment {
 }
 
 impl Reads {
-    /// `confirmed` comes from a refresh, which is for the same callers.
+    /// `confirmed` comes from [`Self::check`], which authorizes the caller.
     pub fn assess(
         &self,
         producer: &str,

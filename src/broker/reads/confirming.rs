@@ -12,11 +12,13 @@ use super::Reads;
 use crate::broker::config::{SHORTEST_LISTING_PAUSE, Session};
 use crate::broker::producers::Enrolled;
 use crate::broker::refusal::{Doubt, Refusal};
-use crate::release::{Head, Standing};
+use crate::release::{Head, Hold, Standing};
 use crate::store::StoreError;
 
 const PATIENCE: Duration = Duration::from_secs(30);
 const PATIENCE_IF_STALE_WILL_DO: Duration = Duration::from_secs(2);
+/// How often a read that waits for an apply looks again.
+const APPLY_PAUSE: Duration = Duration::from_secs(1);
 /// However old a check a reader accepts, another replica may have withdrawn a value since.
 const TRUST_IN_MEMORY: Duration = Duration::from_secs(1);
 
@@ -57,10 +59,36 @@ impl Freshness {
 pub struct Confirmed {
     pub head: Arc<Head>,
     pub freshness: Freshness,
+    /// Whether an apply that has not been released may have finished before the one in progress.
+    may_be_behind: bool,
     pub(super) doubt: Option<Doubt>,
 }
 
 impl Reads {
+    /// For a read that must not get an older state than the last finished one. Where that cannot be
+    /// known, it waits for the running apply.
+    pub(super) async fn confirmed_finished(
+        &self,
+        producer: &Enrolled,
+        query: Query,
+    ) -> Result<Confirmed, Refusal> {
+        let must_wait = |confirmed: &Confirmed| {
+            let is_blocked = confirmed.head.record.hold.as_ref().is_some_and(Hold::blocks_reads);
+            confirmed.may_be_behind && !is_blocked && !query.allow_stale && query.release.is_none()
+        };
+        let mut confirmed = self.confirmed(producer, query).await?;
+        while must_wait(&confirmed) {
+            let again = Box::pin(async {
+                tokio::time::sleep(APPLY_PAUSE).await;
+                // All who wait share a check, which began after each of them arrived.
+                self.confirmed(producer, Query { max_age: APPLY_PAUSE, ..Query::fresh() }).await
+            });
+            let again = tokio::time::timeout_at(query.deadline(), again).await;
+            confirmed = again.map_err(|_| Refusal::MayBeBehind)??;
+        }
+        Ok(confirmed)
+    }
+
     pub(in crate::broker) async fn confirmed(
         &self,
         producer: &Enrolled,
@@ -78,8 +106,9 @@ impl Reads {
         }
         let (head, now) = (producer.tracked.head(), crate::time::exact_now());
         let outcome = check.map_or_else(|| Err(Doubt::timeout()), |check| check.outcome.clone());
+        let may_be_behind = outcome.as_ref().is_ok_and(|sighting| sighting.may_be_behind);
         let (freshness, doubt) = match outcome {
-            Ok(lock) if head.standing(lock.as_ref(), now) == Standing::Current => {
+            Ok(sighting) if head.standing(sighting.lock.as_ref(), now) == Standing::Current => {
                 (Freshness::Current, None)
             }
             Ok(_) => (Freshness::Held, None),
@@ -88,7 +117,7 @@ impl Reads {
             }
             Err(doubt) => return Err(Refusal::Unconfirmed(doubt)),
         };
-        Ok(Confirmed { head, freshness, doubt })
+        Ok(Confirmed { head, freshness, may_be_behind, doubt })
     }
 
     /// Looks for a producer that is not known yet, so that a stack's first apply is seen as

@@ -56,7 +56,7 @@ impl Reads {
                     .authorize(&caller, producer, output),
                 found => found,
             }?;
-            let confirmed = self.confirmed(&enrolled, query).await?;
+            let confirmed = self.confirmed_finished(&enrolled, query).await?;
             self.reading(caller.clone(), enrolled, confirmed, query).await
         };
         let reading = reading.await;

@@ -4,30 +4,28 @@ mod answers;
 mod assessing;
 mod confirming;
 mod explaining;
-mod readers;
+mod history;
 mod reading;
+mod recording;
 mod refreshing;
 
 use std::sync::Arc;
-
-use jiff::Timestamp;
 
 pub use answers::Rendered;
 pub use assessing::Assessment;
 pub use confirming::{Confirmed, Freshness, Query};
 pub use explaining::{Explained, Subject};
+pub(super) use history::changes_in;
 pub use reading::Reading;
 pub use refreshing::MirrorProgress;
 
 use self::answers::Answers;
-use self::readers::Readers;
 use super::base::Base;
 use super::config::{Config, Session};
 use super::producers::{Checks, Enrolled, Heads};
 use super::refusal::Refusal;
 use super::wakeups::Wakeups;
 use crate::auth::Caller;
-use crate::release::Changes;
 use crate::store::Store;
 
 pub struct Reads {
@@ -37,7 +35,6 @@ pub struct Reads {
     store: Arc<Store>,
     wakeups: Arc<Wakeups>,
     answers: Answers,
-    readers: Readers,
 }
 
 impl Reads {
@@ -48,8 +45,7 @@ impl Reads {
         checks: Arc<Checks>,
     ) -> Arc<Self> {
         let (store, wakeups) = (base.store.clone(), base.wakeups.clone());
-        let (answers, readers) = (Answers::default(), Readers::default());
-        Arc::new(Self { config, heads, checks, store, wakeups, answers, readers })
+        Arc::new(Self { config, heads, checks, store, wakeups, answers: Answers::default() })
     }
 
     /// `output` names the one output that the caller wants, if it wants only one.
@@ -63,7 +59,7 @@ impl Reads {
         let mut session = self.search_if_unknown(session, producer, output, query).await?;
         loop {
             let enrolled = session.active.authorize(&session.caller, producer, output)?;
-            let confirmed = self.confirmed(&enrolled, query).await;
+            let confirmed = self.confirmed_finished(&enrolled, query).await;
             match self.config.renewed(&session).await? {
                 Some(renewed) => session = renewed,
                 None => return self.reading(session.caller, enrolled, confirmed?, query).await,
@@ -92,7 +88,8 @@ impl Reads {
         confirmed: Confirmed,
         query: Query,
     ) -> Result<Reading, Refusal> {
-        let (producer, Confirmed { head, freshness, doubt }) = (&enrolled.policy.name, confirmed);
+        let (producer, Confirmed { head, freshness, doubt, .. }) =
+            (&enrolled.policy.name, confirmed);
         // A caller that names its release gets that one, whatever is held back after it.
         if let Some(hold) = head.record.hold.as_ref().filter(|hold| hold.blocks_reads())
             && !query.allow_stale
@@ -116,29 +113,6 @@ impl Reads {
         };
         let (number, published_at) = (release.number, release.published_at);
         Ok(Reading { freshness, number, published_at, release, head, enrolled, caller })
-    }
-
-    /// Up to `limit` releases, from the reading's own back in time, with what each changed for the caller.
-    pub async fn history(
-        &self,
-        reading: &Reading,
-        before: Option<u64>,
-        limit: usize,
-    ) -> Result<Vec<(u64, Timestamp, Changes)>, Refusal> {
-        let newest =
-            before.map_or(reading.number, |before| reading.number.min(before.saturating_sub(1)));
-        let mut history = Vec::new();
-        let mut next = self.heads.release(reading.producer(), newest).await?;
-        while let Some(release) = next.take().filter(|_| history.len() < limit) {
-            next = self.heads.release(reading.producer(), release.number - 1).await?;
-            let earlier = next.as_ref().map(|earlier| reading.view_of(earlier)).unwrap_or_default();
-            history.push((
-                release.number,
-                release.published_at,
-                reading.view_of(&release).changes_since(&earlier),
-            ));
-        }
-        Ok(history)
     }
 
     /// The producers that the caller may read, as last seen. No source is checked.

@@ -33,9 +33,19 @@ impl Reading {
         self.view_of(&self.release)
     }
 
-    pub(super) fn view_of<'a>(&self, release: &'a Release) -> View<'a> {
+    fn view_of<'a>(&self, release: &'a Release) -> View<'a> {
         let grant = self.caller.grant(self.producer());
         grant.map(|grant| grant.view(&self.enrolled.policy, &release.outputs)).unwrap_or_default()
+    }
+
+    /// Whether an output of the release has been withdrawn since it was taken.
+    pub(super) fn has_lost_an_output(&self) -> bool {
+        let now = self.enrolled.tracked.head();
+        !Arc::ptr_eq(&now, &self.head)
+            && now.record.withdrawn.iter().any(|(name, withdrawal)| {
+                self.number <= withdrawal.last_release
+                    && self.view().shared.contains_key(name.as_str())
+            })
     }
 
     /// Today's messages, for the deprecated outputs of the view.

@@ -10,8 +10,11 @@ use utoipa::ToSchema;
 use super::{Confirmed, Query, Reads};
 use crate::broker::config::Session;
 use crate::broker::mirrors::mirror_statuses;
-use crate::broker::refusal::Refusal;
+use crate::broker::producers::Enrolled;
+use crate::broker::refusal::{Doubt, Refusal};
 use crate::policy::{Family, Producer};
+use crate::release::HoldKind;
+use crate::release::gate::Consent;
 
 /// Short enough for any proxy. A client that wants to wait longer asks again.
 const LONGEST_WAIT: Duration = Duration::from_secs(20);
@@ -29,8 +32,34 @@ pub struct MirrorProgress {
 }
 
 impl Reads {
+    /// From the producer's own pipeline, this also confirms that its apply has ended well.
     pub async fn refresh(&self, session: &Session, producer: &str) -> Result<Confirmed, Refusal> {
-        let (mut session, query) = (session.clone(), Query::fresh());
+        let query = Query::fresh();
+        let enrolled = self.writable(session, producer, query).await?;
+        let Enrolled { policy, tracked, .. } = &*enrolled;
+        if policy.holds.contains(&HoldKind::Unconfirmed)
+            && policy.is_written_by(&session.caller.principal)
+        {
+            let confirming = self.checks.check_with(tracked.clone(), Consent::Confirmation);
+            let confirmed = tokio::time::timeout_at(query.deadline(), confirming).await;
+            confirmed.unwrap_or(Err(Doubt::timeout())).map_err(Refusal::Unconfirmed)?;
+        }
+        self.confirmed(&enrolled, query).await
+    }
+
+    /// A check for the same callers as a refresh, which confirms nothing.
+    pub async fn check(&self, session: &Session, producer: &str) -> Result<Confirmed, Refusal> {
+        let query = Query::fresh();
+        self.confirmed(&*self.writable(session, producer, query).await?, query).await
+    }
+
+    async fn writable(
+        &self,
+        session: &Session,
+        producer: &str,
+        query: Query,
+    ) -> Result<Arc<Enrolled>, Refusal> {
+        let mut session = session.clone();
         let may_refresh = |session: &Session, producer: &Producer| {
             session.is_operator() || producer.is_written_by(&session.caller.principal)
         };
@@ -43,9 +72,7 @@ impl Reads {
             session = self.search(&session, producer, query).await?;
         }
         match session.active.producers.get(producer) {
-            Some(enrolled) if may_refresh(&session, &enrolled.policy) => {
-                self.confirmed(enrolled, query).await
-            }
+            Some(enrolled) if may_refresh(&session, &enrolled.policy) => Ok(enrolled.clone()),
             None if searches || session.is_operator() => Err(Refusal::NoSuchProducer),
             _ => Err(Refusal::Forbidden),
         }

@@ -9,17 +9,10 @@ use crate::broker::Refusal;
 use crate::store::Store;
 use crate::trigger::Advice;
 
-fn site() -> Site {
-    let site = Site::new(&policy(json!({})));
-    site.world.write("network", &state(1, &[("vpc", "one")]));
-    site
-}
-
 #[test]
 fn a_check_that_panics_fails_loudly_and_the_next_one_works() {
     run(0, async {
-        let site = site();
-        let server = site.start().await;
+        let (site, server) = Site::running(json!({}), &[("vpc", "one")]).await;
         assert_eq!(server.read().await.unwrap()["vpc"], "one");
 
         site.world.conditions.lock().source = Health::Panicking;
@@ -39,8 +32,7 @@ fn a_check_that_panics_fails_loudly_and_the_next_one_works() {
 #[test]
 fn a_mirror_worker_that_panics_is_shown_as_failing_and_carries_on() {
     run(0, async {
-        let site = site();
-        let server = site.start().await;
+        let (site, server) = Site::running(json!({}), &[("vpc", "one")]).await;
         pass(5.0).await;
 
         site.world.conditions.lock().mirror = Health::Panicking;
@@ -61,8 +53,7 @@ fn a_mirror_worker_that_panics_is_shown_as_failing_and_carries_on() {
 #[test]
 fn poll_tasks_end_when_their_producers_leave() {
     run(0, async {
-        let site = site();
-        let server = site.start().await;
+        let (site, server) = Site::running(json!({}), &[("vpc", "one")]).await;
         pass(2.0).await;
         let before = server.0.tasks.running();
 
@@ -83,8 +74,7 @@ fn poll_tasks_end_when_their_producers_leave() {
 #[test]
 fn a_trigger_that_an_earlier_version_disabled_stays_so_until_it_is_resumed() {
     run(0, async {
-        let site = site();
-        let server = site.start().await;
+        let (site, server) = Site::running(json!({}), &[("vpc", "one")]).await;
         pass(1.0).await;
         site.world.conditions.lock().refusal = Some(Advice::Gone);
         site.world.write("network", &state(2, &[("vpc", "two")]));
@@ -109,6 +99,26 @@ fn a_trigger_that_an_earlier_version_disabled_stays_so_until_it_is_resumed() {
             .unwrap();
         pass(1.0).await;
         assert_eq!(site.world.messages.lock().len(), 2);
+    });
+}
+
+#[test]
+fn a_policy_that_waits_for_a_secret_is_loaded_when_the_secret_comes() {
+    run(0, async {
+        let (site, server) = Site::running(json!({}), &[("vpc", "one")]).await;
+        let mut revoking = policy(json!({}));
+        revoking["consumers"]["app"]["reads"] = json!({"network": ["other"]});
+        revoking["consumers"]["app"]["triggers"][0]["gitlab"]["token"]["file"] = json!("../late");
+        site.write_policy(&revoking);
+        pass(20.0).await;
+        assert_eq!(server.status().await.policy.errors.len(), 1);
+        let metrics = server.0.operations.render_metrics().unwrap();
+        assert!(metrics.contains("events_total{kind=\"policy_rejected\"} 1\n"), "{metrics}");
+
+        std::fs::write(site.path("late"), "another-token").unwrap();
+        pass(3.0).await;
+        assert!(server.read().await.unwrap().is_empty());
+        assert!(server.status().await.policy.errors.is_empty());
     });
 }
 

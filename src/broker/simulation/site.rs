@@ -9,10 +9,11 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::clock;
-use super::world::World;
+use super::world::{World, state};
 use crate::auth::signing::{Signer, generate_pem};
 use crate::broker::operator::status::{ProducerStatus, Status};
-use crate::broker::{Broker, Query, Refusal, Session, Settings};
+use crate::broker::{Broker, Freshness, Query, Refusal, Session, Settings};
+use crate::store::Store;
 
 pub const POLL_SECONDS: f64 = 30.0;
 const ISSUER: &str = "https://issuer.example.com";
@@ -62,6 +63,15 @@ impl Site {
         site
     }
 
+    /// A site whose one state has been released, and its server, which has just polled.
+    pub async fn running(settings: Value, outputs: &[(&str, &str)]) -> (Self, Server) {
+        let site = Self::new(&policy(settings));
+        site.world.write("network", &state(1, outputs));
+        let server = site.start().await;
+        clock::pass(5.0).await;
+        (site, server)
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.folder.path().join(name)
     }
@@ -85,12 +95,14 @@ impl Site {
             installation: "test".into(),
             poll_interval: Duration::from_secs_f64(POLL_SECONDS),
             max_state_bytes: crate::state::DEFAULT_MAX_BYTES,
+            work_bytes: crate::fetch::DEFAULT_WORK_BYTES,
+            release_retention: None,
             ssm_writes_per_second: 3,
             event_retention: Duration::from_secs(90 * 24 * 3600),
         };
-        clock::wait_for_database(None);
+        clock::stand_still();
         let broker = Broker::start_with(settings, self.world.outside()).await.unwrap();
-        clock::wait_for_database(Some(&broker.store));
+        clock::stand_while(&broker.store, Store::is_busy);
         Server(broker)
     }
 }
@@ -110,7 +122,7 @@ impl Server {
     pub async fn ask(&self, producer: &str, query: Query) -> Result<(u64, Values), Refusal> {
         let reading = self.0.reads.read(&self.session().await, producer, None, query).await?;
         let view = reading.view();
-        self.0.reads.note_read(&reading, &view.names()).await;
+        self.0.reads.note_read(&reading, &view.names()).await?;
         let values = view
             .shared
             .iter()
@@ -120,6 +132,21 @@ impl Server {
 
     pub async fn read(&self) -> Result<Values, Refusal> {
         Ok(self.ask("network", Query::fresh()).await?.1)
+    }
+
+    /// The last release, however its check goes.
+    pub async fn read_stale(&self, release: Option<u64>) -> Values {
+        self.ask("network", Query { allow_stale: true, release, ..Query::fresh() }).await.unwrap().1
+    }
+
+    pub async fn refresh(&self) -> Freshness {
+        self.0.reads.refresh(&self.session().await, "network").await.unwrap().freshness
+    }
+
+    /// Of the hold that there is.
+    pub async fn approve(&self) -> Result<(), Refusal> {
+        let (hold, session) = (self.network().await.hold.unwrap(), self.session().await);
+        self.0.operations.operator(&session)?.approve("network", &hold.id).await.map(drop)
     }
 
     pub async fn status(&self) -> Status {

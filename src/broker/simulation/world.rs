@@ -1,14 +1,16 @@
 //! The outside systems: a bucket of states with their locks, a mirrored store, and a receiver.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::Cursor;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use async_trait::async_trait;
+use futures::StreamExt;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
+use tokio_util::io::StreamReader;
 
 use crate::broker::outside::Outside;
 use crate::connect::aws::Aws;
@@ -16,7 +18,7 @@ use crate::mirror::MirrorError;
 use crate::mirror::memory::MemoryMirrors;
 use crate::policy::{Scope, Source, Trigger};
 use crate::release::Lock;
-use crate::source::{Backends, Fetched, Listing, Object, SourceError};
+use crate::source::{Backends, Fetched, Listing, Object, SourceError, Version};
 use crate::trigger::{Advice, Endpoints, Failure, Message, Sent};
 
 #[derive(Clone, Copy, Default, PartialEq, Debug)]
@@ -35,6 +37,14 @@ pub struct Conditions {
     pub refusal: Option<Advice>,
     /// A call takes a random time up to this on its way there, and again on its way back.
     pub latency: Duration,
+    /// Keys whose states arrive at a byte a second.
+    pub trickling: BTreeSet<String>,
+    /// How long a state takes from when it is read to when it arrives, and a lock likewise.
+    pub download_time: Duration,
+    pub probe_time: Duration,
+    pub keeps_versions: bool,
+    /// Whether locks are kept apart from states, as in DynamoDB, and so have no time by their clock.
+    pub has_lock_table: bool,
 }
 
 #[derive(Default)]
@@ -98,15 +108,29 @@ impl World {
         self.stacks.lock().entry(key.to_owned()).or_default().versions.push(version);
     }
 
+    /// `asked_at` is when the run first tried, which is the time that Terraform puts in the lock.
+    pub fn lock_asked_at(&self, key: &str, asked_at: Timestamp) {
+        let document = json!({"ID": fastrand::u64(..).to_string(), "Operation": "OperationTypeApply", "Created": asked_at});
+        let stored_at = (!self.conditions.lock().has_lock_table).then(crate::time::now);
+        let lock = Lock::parse(document.to_string().as_bytes(), stored_at);
+        self.stacks.lock().entry(key.to_owned()).or_default().lock = lock;
+    }
+
+    pub fn take_lock(&self, key: &str) {
+        self.lock_asked_at(key, crate::time::exact_now());
+    }
+
+    pub fn unlock(&self, key: &str) {
+        self.stacks.lock().entry(key.to_owned()).or_default().lock = None;
+    }
+
     pub fn mirrored(&self, name: &str) -> Option<String> {
         self.mirror.lock().get(name).cloned()
     }
 
     async fn travel(&self) {
         let latency = self.conditions.lock().latency;
-        if !latency.is_zero() {
-            tokio::time::sleep(latency.mul_f64(fastrand::f64().powi(3))).await;
-        }
+        wait(latency.mul_f64(fastrand::f64().powi(3))).await;
     }
 
     async fn ask<T>(
@@ -120,6 +144,12 @@ impl World {
         let answer = answer(self.stacks.lock().entry(s3.key.clone()).or_default());
         self.travel().await;
         Ok(answer)
+    }
+}
+
+async fn wait(time: Duration) {
+    if !time.is_zero() {
+        tokio::time::sleep(time).await;
     }
 }
 
@@ -149,11 +179,44 @@ impl Backends for World {
             Some(last) if known == Some(&last.to_string()) => Fetched::Unchanged,
             Some(last) => Fetched::Object(stack.object(last)),
         };
-        self.ask(source, latest).await
+        let mut fetched = self.ask(source, latest).await?;
+        if let (Fetched::Object(object), Source::S3(s3)) = (&mut fetched, source) {
+            if self.conditions.lock().trickling.contains(&s3.key) {
+                let byte = async |()| tokio::time::sleep(Duration::from_secs(1)).await;
+                let bytes =
+                    futures::stream::repeat(()).then(byte).map(|()| std::io::Result::Ok(&b" "[..]));
+                (object.body, object.size) = (Box::pin(StreamReader::new(bytes)), Some(5 << 20));
+            }
+            let time = self.conditions.lock().download_time;
+            wait(time).await;
+        }
+        Ok(fetched)
     }
 
     async fn lock(&self, source: &Source) -> Result<Option<Lock>, SourceError> {
+        let time = self.conditions.lock().probe_time;
+        wait(time).await;
         self.ask(source, |stack| stack.lock.clone()).await
+    }
+
+    async fn versions(&self, source: &Source) -> Result<Vec<Version>, SourceError> {
+        if !self.conditions.lock().keeps_versions {
+            return Err(SourceError::Denied("the role may not list versions".into()));
+        }
+        let version = |(index, (_, written_at)): (usize, &(_, _))| Version {
+            id: index.to_string(),
+            written_at: *written_at,
+        };
+        self.ask(source, |stack| stack.versions.iter().enumerate().rev().map(version).collect())
+            .await
+    }
+
+    async fn fetch_version(
+        &self,
+        source: &Source,
+        version: &Version,
+    ) -> Result<Object, SourceError> {
+        self.ask(source, |stack| stack.object(version.id.parse().unwrap())).await
     }
 
     async fn list(&self, _: &Source, _: &Scope<'_>) -> Result<Listing, SourceError> {

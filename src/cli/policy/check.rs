@@ -48,7 +48,11 @@ impl Check {
             ))?;
         } else {
             errors.iter().for_each(|error| output::warn(&error.to_string()));
-            output::warn(&format!("The policy is invalid. Errors: {}.", errors.len()));
+            let count = match errors.len() {
+                count @ ..=policy::MAX_ERRORS => count.to_string(),
+                _ => format!("over {}", policy::MAX_ERRORS),
+            };
+            output::warn(&format!("The policy is invalid. Errors: {count}."));
         }
         output::findings(errors.len() + if self.strict { warnings.len() } else { 0 })
     }

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use actix_web::HttpRequest;
 use maud::{Markup, html};
 
-use super::attention::Survey;
+use super::attention::Concerns;
 use super::parts::{self, counted, few, href, nothing};
 use super::{HOME, paging};
 use crate::analysis::graph::{Graph, Node};
@@ -31,16 +31,21 @@ fn kind(node: &Node) -> &'static str {
 }
 
 /// The nodes that have `text` in their name, the least healthy first, with those that read them.
-pub fn estate(request: &HttpRequest, operator: &Operator, survey: &Survey, text: &str) -> Markup {
+pub fn estate(
+    request: &HttpRequest,
+    operator: &Operator,
+    concerns: &Concerns,
+    text: &str,
+) -> Markup {
     let producers = operator.producer_names().map(|name| Node::Producer(name.to_owned()));
     let consumers = operator.policy().consumers.keys().cloned().map(Node::Consumer);
     let mut nodes: Vec<_> = producers.chain(consumers).collect();
     if text.is_empty() && nodes.len() <= MAX_NODES {
-        return draw(&operator.graph(), nodes.iter().collect(), None, survey);
+        return draw(&operator.graph(), nodes.iter().collect(), None, concerns);
     }
     let wanted = text.to_lowercase();
     nodes.retain(|node| node.name().to_lowercase().contains(&wanted));
-    nodes.sort_by_key(|node| survey.health(node).0);
+    nodes.sort_by_key(|node| concerns.health(node).0);
     let page = paging::page(request, "graph", &nodes, NODES_PER_PAGE);
     let readers = page.items.iter().filter(|node| matches!(node, Node::Producer(_)));
     let readers: BTreeSet<_> = (readers.flat_map(|node| operator.grantees(node.name())))
@@ -53,7 +58,7 @@ pub fn estate(request: &HttpRequest, operator: &Operator, survey: &Survey, text:
         @if nodes.is_empty() {
             (nothing("No producer or consumer has that in its name."))
         } @else {
-            (draw(&operator.graph(), shown, None, survey))
+            (draw(&operator.graph(), shown, None, concerns))
             p.muted.caption {
                 "The least healthy first, with the consumers that read them"
                 @if left_out > 0 { " (" (counted(left_out, "more consumer")) " not drawn)" } "."
@@ -67,7 +72,7 @@ pub fn estate(request: &HttpRequest, operator: &Operator, survey: &Survey, text:
 pub fn neighbourhood(
     request: &HttpRequest,
     operator: &Operator,
-    survey: &Survey,
+    concerns: &Concerns,
     focus: &Node,
 ) -> Option<Markup> {
     let graph = operator.graph();
@@ -83,15 +88,15 @@ pub fn neighbourhood(
                 h3 { (title) " " span.muted { (parts::thousands(nodes.len())) } }
                 @if nodes.is_empty() { p.muted { (if_empty) } }
                 div.few { @for node in page.items {
-                    a.chip.(kind(node)).(survey.health(node).0.class()) href=(focus_url(node))
-                        title={ (kind(node)) ", " (survey.health(node).1) } { (node.name()) } " "
+                    a.chip.(kind(node)).(concerns.health(node).0.class()) href=(focus_url(node))
+                        title={ (kind(node)) ", " (concerns.health(node).1) } { (node.name()) } " "
                 } }
                 (page.links)
             }
         }
     };
     Some(html! {
-        (draw(&graph, shown, Some(focus), survey))
+        (draw(&graph, shown, Some(focus), concerns))
         @if !fits { p.muted.caption { "The nearest are drawn. All are listed below, nearest first." } }
         div.columns {
             (side("upstream", "Upstream", &upstream, "Nothing feeds it."))
@@ -111,7 +116,12 @@ pub fn cycles(operator: &Operator) -> Markup {
     }
 }
 
-fn draw(graph: &Graph, nodes: BTreeSet<&Node>, focus: Option<&Node>, survey: &Survey) -> Markup {
+fn draw(
+    graph: &Graph,
+    nodes: BTreeSet<&Node>,
+    focus: Option<&Node>,
+    concerns: &Concerns,
+) -> Markup {
     if nodes.is_empty() {
         return nothing("There is no producer or consumer yet.");
     }
@@ -135,7 +145,7 @@ fn draw(graph: &Graph, nodes: BTreeSet<&Node>, focus: Option<&Node>, survey: &Su
                     markerUnits="userSpaceOnUse" orient="auto" { path d="M0 0L8 4L0 8z" {} } }
                 @for (edge, (path, backwards)) in edges.iter().zip(&paths) {
                     @let touches = focus.is_some_and(|focus| [&edge.from, &edge.to].contains(&focus));
-                    @let source = matches!(edge.from, Node::Producer(_)).then(|| survey.health(&edge.from).0.class());
+                    @let source = matches!(edge.from, Node::Producer(_)).then(|| concerns.health(&edge.from).0.class());
                     path.edge.backwards[*backwards].near[touches].(source.unwrap_or("written")) d=(path) marker-end="url(#arrow)" {
                         title {
                             (edge.from.name()) " → " (edge.to.name())
@@ -143,7 +153,7 @@ fn draw(graph: &Graph, nodes: BTreeSet<&Node>, focus: Option<&Node>, survey: &Su
                         }
                     }
                 }
-                @for (corner, node) in placed { (draw_node(node, corner, node_width, focus == Some(*node), survey)) }
+                @for (corner, node) in placed { (draw_node(node, corner, node_width, focus == Some(*node), concerns)) }
             }
         }
     }
@@ -154,9 +164,9 @@ fn draw_node(
     (x, y): (i32, i32),
     width: i32,
     is_focus: bool,
-    survey: &Survey,
+    concerns: &Concerns,
 ) -> Markup {
-    let (tone, health) = survey.health(node);
+    let (tone, health) = concerns.health(node);
     let (to, radius) = match node {
         Node::Producer(name) => (parts::producer_url(name), 6),
         Node::Consumer(name) => (parts::consumer_url(name), HEIGHT / 2),

@@ -11,7 +11,7 @@ use crate::analysis::graph::Node;
 use crate::broker::operator::deliveries::TriggerReport;
 use crate::broker::operator::lookups::GrantUse;
 use crate::broker::operator::status::Status;
-use crate::console::attention::Survey;
+use crate::console::attention::Concerns;
 use crate::console::parts::{self, Tone, ago, badge, code, counted, few, muted, section, table};
 use crate::console::visit::Visit;
 use crate::console::{Answer, graph, not_found, paging};
@@ -50,7 +50,7 @@ pub async fn page(visit: Visit, name: Path<String>) -> Answer {
         ..DeliveryFilter::default()
     };
     let node = Node::Consumer(name.clone());
-    let health = Survey::of(&operator, &status, &reports).health(&node);
+    let health = Concerns::of(&operator, &status, &reports).health(&node);
     let content = html! {
         (parts::heading("Consumer", &name, health, html! { a.button href=(graph::focus_url(&node)) { "Graph" } }))
         (section("grants", "Grants", grants(&visit, &uses)))

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use super::choice_filter;
 use crate::analysis::graph::Node;
 use crate::broker::operator::status::{Condition, ProducerStatus};
-use crate::console::attention::Survey;
+use crate::console::attention::Concerns;
 use crate::console::parts::{self, ago, badge, counted, few, muted, release_url, table};
 use crate::console::visit::Visit;
 use crate::console::{Answer, paging};
@@ -33,7 +33,7 @@ struct Parameters {
 pub async fn producers(visit: Visit) -> Answer {
     let (operator, Parameters { name, condition }) = (visit.operator()?, visit.query()?);
     let (wanted, text) = (choice_filter::<Condition>(&condition)?, name.trim().to_lowercase());
-    let (status, survey) = Survey::take(&visit).await?;
+    let (status, concerns) = Concerns::take(&visit).await?;
     let matches = |producer: &&ProducerStatus| {
         let mut names = producer.owner.iter().chain([&producer.name]);
         wanted.is_none_or(|wanted| wanted == producer.condition)
@@ -45,7 +45,7 @@ pub async fn producers(visit: Visit) -> Answer {
         let name = &producer.name;
         [
             parts::producer(name),
-            badge(survey.health(&Node::Producer(name.clone()))),
+            badge(concerns.health(&Node::Producer(name.clone()))),
             html! { (producer.owner.as_deref().unwrap_or_default()) },
             html! { @if let Some((number, at)) = producer.release.zip(producer.published_at) {
                 a href=(release_url(name, number)) { "#" (number) } " " span.muted { (ago(at)) }
@@ -70,7 +70,7 @@ pub async fn producers(visit: Visit) -> Answer {
 
 pub async fn consumers(visit: Visit) -> Answer {
     let (operator, Parameters { name, .. }) = (visit.operator()?, visit.query()?);
-    let (status, survey) = Survey::take(&visit).await?;
+    let (status, concerns) = Concerns::take(&visit).await?;
     let mut reads = HashMap::<_, Vec<_>>::new();
     for producer in &status.producers {
         for read in &producer.last_reads {
@@ -92,7 +92,7 @@ pub async fn consumers(visit: Visit) -> Answer {
         let last_read = reads.iter().map(|(_, read)| read.at).max();
         [
             parts::consumer(&consumer.name),
-            badge(survey.health(&Node::Consumer(consumer.name.clone()))),
+            badge(concerns.health(&Node::Consumer(consumer.name.clone()))),
             few(&Vec::from_iter(grants.iter().map(|grant| grant.pattern.as_str())), parts::code),
             html! { (Vec::from_iter(ways.map(|(count, noun)| counted(count, noun))).join(", ")) },
             html! {

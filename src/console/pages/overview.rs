@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use crate::analysis::graph::Node;
 use crate::broker::operator::status::{Condition, Status};
-use crate::console::attention::Survey;
+use crate::console::attention::Concerns;
 use crate::console::parts::{self, badge, condition, counted, href, muted, section, table};
 use crate::console::visit::Visit;
 use crate::console::{Answer, HOME, graph, not_found, paging};
@@ -21,16 +21,16 @@ struct Parameters {
 pub async fn page(visit: Visit) -> Answer {
     let (operator, request) = (visit.operator()?, &visit.request);
     let Parameters { producer, consumer, name } = visit.query()?;
-    let (status, survey) = Survey::take(&visit).await?;
+    let (status, concerns) = Concerns::take(&visit).await?;
     let focus = producer.map(Node::Producer).or(consumer.map(Node::Consumer));
     let drawing = match &focus {
-        Some(focus) => graph::neighbourhood(request, &operator, &survey, focus)
+        Some(focus) => graph::neighbourhood(request, &operator, &concerns, focus)
             .ok_or_else(|| not_found("There is no such producer or consumer."))?,
-        None => graph::estate(request, &operator, &survey, name.trim()),
+        None => graph::estate(request, &operator, &concerns, name.trim()),
     };
     let content = html! {
         div.title { h1 { "Overview" } (tally(&status, operator.policy().consumers.len())) }
-        (section("attention", "Needs attention", html! { (attention(&visit, &survey)) (graph::cycles(&operator)) }))
+        (section("attention", "Needs attention", html! { (attention(&visit, &concerns)) (graph::cycles(&operator)) }))
         section #graph {
             div.title {
                 @if let Some(focus) = &focus {
@@ -69,14 +69,14 @@ fn tally(status: &Status, consumers: usize) -> Markup {
     }
 }
 
-fn attention(visit: &Visit, survey: &Survey) -> Markup {
-    let page = paging::page(&visit.request, "attention", &survey.concerns, 8);
+fn attention(visit: &Visit, concerns: &Concerns) -> Markup {
+    let page = paging::page(&visit.request, "attention", &concerns.all, 8);
     let rows = page.items.iter().map(|concern| {
         let node = concern.node.as_ref().map_or_else(|| muted("installation"), parts::node);
         [badge(concern.health), node, html! { (concern.text) }]
     });
     html! {
-        @if survey.concerns.is_empty() {
+        @if concerns.all.is_empty() {
             p.notice.good { "Nothing is held, suspected or failing." }
         } @else {
             (table(["What", "Where", "Why"], rows, "")) (page.links)

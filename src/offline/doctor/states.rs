@@ -4,7 +4,7 @@ use super::{Doctor, Examination};
 use crate::guard::{Findings, Outputs, Reason, Screened};
 use crate::pattern::Pattern;
 use crate::policy::{Policy, Producer};
-use crate::source::Fetched;
+use crate::source::{Fetched, Object};
 use crate::state::StateError;
 
 impl Doctor {
@@ -18,13 +18,7 @@ impl Doctor {
         let fetched =
             self.fetcher.sources.fetch(source, None).await.map_err(|error| error.to_string())?;
         let screened = match fetched {
-            Fetched::Object(object) => {
-                let (encryption, earlier) = (producer.encryption.as_ref(), Findings::default());
-                self.fetcher
-                    .screener
-                    .screen(object.into(), encryption, &producer.rules, &earlier)
-                    .await
-            }
+            Fetched::Object(object) => self.screen(object, producer).await,
             Fetched::Missing | Fetched::Unchanged => Err(StateError::Empty),
         };
         match self.fetcher.sources.lock(source).await {
@@ -60,6 +54,12 @@ impl Doctor {
             )
         }));
         Ok(outputs)
+    }
+
+    async fn screen(&self, object: Object, producer: &Producer) -> Result<Screened, StateError> {
+        let (screener, encryption) = (&self.fetcher.screener, producer.encryption.as_ref());
+        let (input, _reservation) = screener.admit(object, encryption.is_some(), None).await?;
+        screener.screen(input, encryption, &producer.rules, &Findings::default()).await
     }
 }
 

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::Diagnostic;
 
-const MAX_ERRORS: usize = 50;
+pub const MAX_ERRORS: usize = 50;
 const MAX_MESSAGE_BYTES: usize = 1000;
 
 /// The first errors by file and line, and then one that says how many more there are.

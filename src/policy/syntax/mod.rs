@@ -10,7 +10,7 @@ mod urls;
 pub mod yaml;
 
 pub use definition::{Definition, digest_of};
-pub use errors::first_errors;
+pub use errors::{MAX_ERRORS, first_errors};
 pub use fields::{Diagnostic, Field, Record, advice, quoted};
 pub use names::{MAX_NAME_BYTES, is_name, is_word};
 pub use secret::Secret;

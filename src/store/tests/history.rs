@@ -60,6 +60,7 @@ async fn a_change_to_an_older_head_leaves_nothing() {
     let (store, mut producer) = (folder.open().await, Producer::new("network"));
     numbered(&store, &mut producer, 2).await;
     let change = Change {
+        onto: producer.head.counter - 1,
         head: producer.head.clone(),
         publication: Publication::None,
         erased: [("zone".to_owned(), Reason::Policy)].into(),

@@ -138,6 +138,7 @@ impl Producer {
         self.head.counter += 1;
         self.head.release = self.releases.last().cloned().map(Arc::new);
         let change = Change {
+            onto: self.head.counter - 1,
             head: self.head.clone(),
             publication,
             erased: erased.into_iter().map(|name| (name.to_owned(), Reason::Sensitive)).collect(),
@@ -155,7 +156,7 @@ impl Producer {
             assert!(stored.as_ref() == expected, "{} #{}", self.name, release.number);
         }
         assert!(store.heads().await.unwrap()[&self.name] == self.head);
-        let after = async |known| store.head_after(&self.name, known).await.unwrap();
+        let after = async |known| store.head_unless(&self.name, known).await.unwrap();
         assert!(after(self.head.counter - 1).await.as_ref() == Some(&self.head));
         assert!(after(self.head.counter).await.is_none());
     }

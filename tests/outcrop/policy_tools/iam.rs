@@ -50,6 +50,12 @@ producers:
         allow("sts:AssumeRole", &[OTHER], Value::Null),
         allow("s3:GetObject", &[&format!("arn:aws:s3:::b/{key}")], Value::Null),
         allow("s3:ListBucket", &["arn:aws:s3:::b"], json!({"StringLike": {"s3:prefix": [key]}})),
+        allow("s3:GetObjectVersion", &[&format!("arn:aws:s3:::b/{key}")], Value::Null),
+        allow(
+            "s3:ListBucketVersions",
+            &["arn:aws:s3:::b"],
+            json!({"StringLike": {"s3:prefix": [key]}})
+        ),
         allow(
             "dynamodb:GetItem",
             &["arn:aws:dynamodb:eu-west-1:111111111111:table/locks"],
@@ -67,6 +73,12 @@ producers:
             Value::Null
         ),
         allow("s3:ListBucket", &["arn:aws:s3:::c"], prefixes),
+        allow("s3:GetObjectVersion", &["arn:aws:s3:::c/live/*/s"], Value::Null),
+        allow(
+            "s3:ListBucketVersions",
+            &["arn:aws:s3:::c"],
+            json!({"StringLike": {"s3:prefix": ["live/*/s"]}})
+        ),
     ]);
     assert_eq!(statements("state-reader:222222222222:role/reader"), expected);
     let condition = json!({"StringEquals": {"sts:ExternalId": ["xx"]}});

@@ -97,7 +97,8 @@ impl Backend for S3 {
 pub struct Azure {
     azurite: Azurite,
     relay: Relay,
-    leased: bool,
+    /// The lock document, in base64.
+    lock: Option<String>,
 }
 
 const LEASE: &str = "7d1f0c52-0000-4000-8000-000000000001";
@@ -108,15 +109,16 @@ impl Backend for Azure {
         let relay = Relay::before(&azurite.url);
         let key = json!({"access_key": secret(site, "credential", &Azurite::access_key())});
         let source = Azurite::source(&relay.url("https"), "network", key);
-        (Self { azurite, relay, leased: false }, source)
+        (Self { azurite, relay, lock: None }, source)
     }
 
     async fn write(&self, state: String) {
-        let lease = self.leased.then_some(("x-ms-lease-id", LEASE));
-        self.azurite.put("/network", lease.as_slice(), state).await;
+        let lease = self.lock.is_some().then_some(("x-ms-lease-id", LEASE));
+        // Terraform keeps the blob's metadata when it writes.
+        let kept = self.lock.as_deref().map(|document| ("x-ms-meta-terraformlockid", document));
+        self.azurite.put("/network", &Vec::from_iter(lease.into_iter().chain(kept)), state).await;
     }
 
-    /// A bare lease, as Terraform holds before it has described it.
     async fn set_locked(&mut self, locked: bool) {
         let acquire = [
             ("x-ms-lease-action", "acquire"),
@@ -126,7 +128,11 @@ impl Backend for Azure {
         let release = [("x-ms-lease-action", "release"), ("x-ms-lease-id", LEASE)];
         let headers = if locked { &acquire[..] } else { &release };
         self.azurite.put("/network?comp=lease", headers, String::new()).await;
-        self.leased = locked;
+        self.lock = locked.then(|| BASE64_STANDARD.encode(lock_document()));
+        if let Some(document) = &self.lock {
+            let headers = [("x-ms-lease-id", LEASE), ("x-ms-meta-terraformlockid", document)];
+            self.azurite.put("/network?comp=metadata", &headers, String::new()).await;
+        }
     }
 
     fn relay(&self) -> Option<&Relay> {

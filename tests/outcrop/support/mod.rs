@@ -27,6 +27,7 @@ mod state;
 mod state_hosts;
 mod terraform;
 mod tools;
+mod trickle;
 mod wait;
 
 pub use app_configuration::AppConfiguration;
@@ -55,4 +56,5 @@ pub use state::State;
 pub use state_hosts::StateHost;
 pub use terraform::Stack;
 pub use tools::{project_path, tool};
+pub use trickle::trickling_server;
 pub use wait::{eventually, eventually_some};

@@ -2,6 +2,7 @@
 
 use std::net::TcpListener;
 use std::process::Command;
+use std::sync::Mutex;
 
 use tempfile::TempDir;
 
@@ -12,32 +13,40 @@ use super::wait::PATIENCE;
 
 pub struct Postgres {
     pub port: u16,
-    process: Process,
-    _folder: TempDir,
+    /// With its data.
+    running: Mutex<(Process, TempDir)>,
 }
+
+/// A copy of a server's data, which lacks all that is committed after it was taken.
+pub struct Standby(TempDir);
 
 impl Postgres {
     /// Its superuser `postgres` needs no password.
     pub fn start() -> Self {
         let folder = TempDir::new().unwrap();
-        let data = folder.path().join("data");
         let settings = ["--username=postgres", "--auth=trust", "--no-sync", "--encoding=UTF8"];
-        run(program("initdb").args(settings).arg(&data)).success();
-        let deadline = std::time::Instant::now() + PATIENCE;
+        run(program("initdb").args(settings).arg(folder.path().join("data"))).success();
         loop {
             let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
-            let mut command = program("postgres");
-            command.arg("-D").arg(&data).args(["-F", "-h", "127.0.0.1", "-k", "", "-p"]);
-            let process = Process::spawn(command.arg(port.to_string()));
-            // Another test may have taken the port in the meantime.
-            while !process.stderr().contains("could not create any TCP/IP sockets") {
-                if process.stderr().contains("ready to accept connections") {
-                    return Self { port, process, _folder: folder };
-                }
-                assert!(std::time::Instant::now() < deadline, "PostgreSQL did not start");
-                std::thread::sleep(std::time::Duration::from_millis(40));
+            if let Some(process) = listen(&folder, port) {
+                return Self { port, running: Mutex::new((process, folder)) };
             }
         }
+    }
+
+    pub fn standby(&self) -> Standby {
+        let folder = TempDir::new().unwrap();
+        let data = folder.path().join("data").display().to_string();
+        self.client("pg_basebackup", &["--pgdata", &data, "--checkpoint=fast", "--no-sync"]);
+        Standby(folder)
+    }
+
+    /// Kills the server, and starts the standby at its address.
+    pub fn fail_over_to(&self, Standby(folder): Standby) {
+        let mut running = self.running.lock().unwrap();
+        running.0.end_with("QUIT");
+        let process = (0..20).find_map(|_| listen(&folder, self.port));
+        *running = (process.expect("the port is taken"), folder);
     }
 
     pub fn url(&self) -> String {
@@ -62,8 +71,30 @@ impl Postgres {
 
 impl Drop for Postgres {
     fn drop(&mut self) {
-        self.process.end_with("QUIT");
+        self.running.get_mut().unwrap_or_else(|error| error.into_inner()).0.end_with("QUIT");
     }
+}
+
+/// `None` if another test has taken the port in the meantime.
+fn listen(folder: &TempDir, port: u16) -> Option<Process> {
+    let (mut command, deadline) = (program("postgres"), std::time::Instant::now() + PATIENCE);
+    command.arg("-D").arg(folder.path().join("data")).args([
+        "-F",
+        "-h",
+        "127.0.0.1",
+        "-k",
+        "",
+        "-p",
+    ]);
+    let process = Process::spawn(command.arg(port.to_string()));
+    while !process.stderr().contains("could not create any TCP/IP sockets") {
+        if process.stderr().contains("ready to accept connections") {
+            return Some(process);
+        }
+        assert!(std::time::Instant::now() < deadline, "PostgreSQL did not start");
+        std::thread::sleep(std::time::Duration::from_millis(40));
+    }
+    None
 }
 
 /// PostgreSQL refuses to run as root, so there it runs in a user namespace.

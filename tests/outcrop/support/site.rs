@@ -21,7 +21,7 @@ thread_local! {
 
 pub struct Site {
     folder: TempDir,
-    pub(super) postgres: Option<Postgres>,
+    pub postgres: Option<Postgres>,
     /// Known to the policy as `ci`. Its tokens' subjects name consumers and operators.
     pub issuer: Issuer,
 }

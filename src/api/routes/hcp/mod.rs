@@ -75,7 +75,7 @@ async fn workspace(call: Call, path: Path<(String, String)>) -> Answer {
     let view = call.granted(reading.complete_view())?;
     let included = include.map(|Included::Outputs| &view);
     if let Some(view) = included {
-        call.broker.reads.note_read(&reading, &view.names()).await;
+        call.granted(call.broker.reads.note_read(&reading, &view.names()).await)?;
     }
     answer(&call, &reading, &documents::workspace(&organization, &producer, included))
 }
@@ -108,7 +108,7 @@ async fn all_outputs(call: Call, producer: Path<String>) -> Answer {
     }
     let reading = read(&call, &producer, None).await?;
     let view = call.granted(reading.complete_view())?;
-    call.broker.reads.note_read(&reading, &view.names()).await;
+    call.granted(call.broker.reads.note_read(&reading, &view.names()).await)?;
     answer(&call, &reading, &documents::all_outputs(&producer, &view))
 }
 
@@ -120,7 +120,7 @@ async fn one_output(call: Call, path: Path<(String, String)>) -> Answer {
     Trail::note(&call.request, |trail| trail.output = Some(name.clone()));
     let reading = read(&call, &producer, Some(&name)).await?;
     let output = call.granted(reading.output(&name))?;
-    call.broker.reads.note_read(&reading, &[&name]).await;
+    call.granted(call.broker.reads.note_read(&reading, &[&name]).await)?;
     answer(&call, &reading, &documents::one_output(&producer, &name, output))
 }
 

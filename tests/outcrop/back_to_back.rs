@@ -1,0 +1,63 @@
+//! A second apply saves a snapshot before Outcrop has seen the first one end.
+
+use std::time::Duration;
+
+use aws_sdk_s3::types::{BucketVersioningStatus, VersioningConfiguration};
+use serde_json::json;
+
+use crate::support::{Moto, Site};
+
+/// S3 keeps times in whole seconds, and Outcrop trusts no smaller gap than this to give an order.
+const GAP: Duration = Duration::from_millis(3100);
+
+async fn hide_an_apply(moto: &Moto) {
+    moto.put("net", Site::network("vpc-2").render()).await;
+    tokio::time::sleep(GAP).await;
+    let lock =
+        json!({"ID": "2", "Operation": "OperationTypeApply", "Created": jiff::Timestamp::now()});
+    moto.put("net.tflock", lock.to_string()).await;
+    tokio::time::sleep(GAP / 2).await;
+    moto.put("net", Site::network("vpc-half").render()).await;
+}
+
+async fn site(moto: &Moto) -> Site {
+    let site = Site::with_network();
+    moto.put("net", Site::network("vpc-1").render()).await;
+    site.declare("producers", "network", moto.producer("net", json!({})));
+    site
+}
+
+#[tokio::test]
+async fn the_finished_apply_is_read_from_the_buckets_versions() {
+    let moto = Moto::start().await;
+    let enabled =
+        VersioningConfiguration::builder().status(BucketVersioningStatus::Enabled).build();
+    let versioning = moto.s3.put_bucket_versioning().bucket(Moto::BUCKET);
+    versioning.versioning_configuration(enabled).send().await.unwrap();
+    let site = site(&moto).await;
+    let server = site.serve_with(&["--poll-interval", "1h"]).await;
+    let payments = server.client("payments");
+    payments.outputs("network").await.ok();
+
+    hide_an_apply(&moto).await;
+    let answer = payments.outputs("network").await;
+    assert_eq!(answer.ok()["values"]["vpc_id"], "vpc-2");
+    assert_eq!(answer.header("outcrop-freshness"), "held");
+}
+
+#[tokio::test]
+async fn without_versions_a_read_waits_and_is_then_refused() {
+    let moto = Moto::start().await;
+    let site = site(&moto).await;
+    let server = site.serve_with(&["--poll-interval", "1h"]).await;
+    let (payments, platform) = (server.client("payments"), server.client("platform"));
+    payments.outputs("network").await.ok();
+
+    hide_an_apply(&moto).await;
+    payments.outputs("network").await.assert_problem(409, "held");
+    let stale = payments.get("/v1/producers/network/outputs?stale=allow").await;
+    assert_eq!(stale.ok()["values"]["vpc_id"], "vpc-1");
+    let status = platform.status_of("network").await;
+    assert_eq!(status["reads_wait"], true);
+    platform.approve("network", &status["hold"]).await.assert_problem(409, "apply_running");
+}
