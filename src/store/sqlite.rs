@@ -10,7 +10,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::time::Duration;
 
-use sqlx::{Executor, Row};
+use sqlx::{AssertSqlSafe, Executor, Row};
 
 use super::pool::{Dialect, Pool};
 use super::{Engine, Result, Store, StoreError};
@@ -19,9 +19,10 @@ const READERS: u32 = 6;
 const BACKGROUND_READERS: usize = 4;
 
 /// Emptying the log holds the writer while it waits for readers, so it waits briefly and often.
-const EMPTY_LOG: &str =
-    "PRAGMA busy_timeout = 100; PRAGMA wal_checkpoint(TRUNCATE); PRAGMA busy_timeout = 10000";
-const EMPTY_LOG_ATTEMPTS: u32 = 25;
+pub(super) const BRIEF_WAIT: Duration = Duration::from_millis(100);
+const BRIEF_ATTEMPTS: u32 = 20;
+/// Outlasts the store's own readings, which may overlap without end.
+const LAST_WAIT: Duration = Duration::from_secs(2);
 const EMPTY_LOG_PAUSE: Duration = Duration::from_millis(300);
 const LONGEST_CHECKPOINT: Duration = Duration::from_secs(600);
 
@@ -68,19 +69,26 @@ impl Store {
     }
 
     pub(super) async fn empty_log(&self) -> Result<()> {
-        for _ in 0..EMPTY_LOG_ATTEMPTS {
-            if self.try_to_empty_log().await? {
+        for _ in 0..BRIEF_ATTEMPTS {
+            if self.try_to_empty_log(BRIEF_WAIT).await? {
                 return Ok(());
             }
             tokio::time::sleep(EMPTY_LOG_PAUSE).await;
         }
-        Err(StoreError::Unusable("a reader keeps the write-ahead log from being emptied".into()))
+        self.try_to_empty_log(LAST_WAIT).await?.then_some(()).ok_or_else(|| {
+            StoreError::Unusable("a reader keeps the write-ahead log from being emptied".into())
+        })
     }
 
-    /// Returns whether no reader was in the way.
-    pub(super) async fn try_to_empty_log(&self) -> Result<bool> {
+    /// Returns whether no reader was in the way for longer than `wait`.
+    pub(super) async fn try_to_empty_log(&self, wait: Duration) -> Result<bool> {
+        let checkpoint = format!(
+            "PRAGMA busy_timeout = {}; PRAGMA wal_checkpoint(TRUNCATE); PRAGMA busy_timeout = 10000",
+            wait.as_millis()
+        );
         let connection = self.release_writer.acquire().await?;
-        let rows = connection.for_long_work(LONGEST_CHECKPOINT).await?.fetch_all(EMPTY_LOG).await?;
+        let mut connection = connection.for_long_work(LONGEST_CHECKPOINT).await?;
+        let rows = connection.fetch_all(AssertSqlSafe(checkpoint)).await?;
         let is_busy: i64 = rows.get(1).ok_or(StoreError::Unreadable)?.try_get(0)?;
         Ok(is_busy == 0)
     }

@@ -10,7 +10,7 @@ use sqlx::{AssertSqlSafe, Executor};
 use super::bundles::Packer;
 use super::connection::Connection;
 use super::spans::{self, Span};
-use super::{LONG_WORK, Result, Store, StoreError, text};
+use super::{LONG_WORK, Result, Store, StoreError, sqlite, text};
 use crate::guard::Outputs;
 
 /// The migration that leaves `whole_releases` to be converted.
@@ -68,7 +68,7 @@ impl Store {
         pad_records(&mut transaction).await?;
         transaction.commit().await?;
         // The log is as large as the history now. If a reader is in the way, a scrub empties it.
-        self.try_to_empty_log().await.map(drop)
+        self.try_to_empty_log(sqlite::BRIEF_WAIT).await.map(drop)
     }
 
     async fn convert_releases(&self, connection: &mut Connection) -> Result<()> {

@@ -1,4 +1,5 @@
 use std::collections::HashMap;
+use std::time::Duration;
 
 use super::*;
 
@@ -111,7 +112,7 @@ async fn a_backup_delays_the_scrub_and_no_other_writer() {
     sqlx::query("SELECT 1 FROM releases").fetch_all(&mut *backup).await.unwrap();
     producer.erase(&store, "token").await;
 
-    assert!(!store.try_to_empty_log().await.unwrap());
+    assert!(!store.try_to_empty_log(Duration::ZERO).await.unwrap());
     let meanwhile = async {
         store.record_read("network", &read_by("payments"), &[]).await.unwrap();
         backup.commit().await.unwrap();

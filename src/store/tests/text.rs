@@ -82,9 +82,9 @@ async fn a_mirror_may_have_a_long_location_and_any_failure() {
     let folder = Folder::new();
     let (store, mut producer) = (folder.open().await, Producer::new("network"));
     producer.publish(&store, outputs(&[("zone", "a")])).await;
-    let address = format!("https://consul.example/{}", "a".repeat(3000));
-    let entry = format!("consul: {{ address: '{address}', prefix: a }}");
-    let mirror = Mirror::restore(&json!(["/policies/a.yaml", entry]).to_string()).unwrap();
+    let entry = json!(["/policies/a.yaml", "ssm: { prefix: /a }"]).to_string();
+    let mut mirror = Mirror::restore(&entry).unwrap();
+    mirror.layout.prefix = "/a".repeat(2000);
     let location = mirror.location();
     store.register_mirror("payments", &mirror).await.unwrap();
 

@@ -2,6 +2,7 @@ use std::pin::pin;
 
 use futures::future::{join_all, pending};
 use futures::poll;
+use sqlx::{AnyConnection, Connection};
 
 use super::*;
 use crate::release::{Event, EventKind};
@@ -116,7 +117,7 @@ async fn a_statement_or_a_queue_that_does_not_move_ends_in_an_error() {
     let folder = Folder::new();
     let store = folder.open().await;
     // Another program has the file's lock.
-    let mut other: sqlx::AnyConnection = sqlx::Connection::connect(&folder.url()).await.unwrap();
+    let mut other = AnyConnection::connect(&folder.url()).await.unwrap();
     sqlx::query("BEGIN IMMEDIATE").execute(&mut other).await.unwrap();
     tokio::time::pause();
     let began = tokio::time::Instant::now();
@@ -124,7 +125,7 @@ async fn a_statement_or_a_queue_that_does_not_move_ends_in_an_error() {
     assert!(matches!(store.note_listed("family").await, Err(StoreError::Silent)));
     assert!(began.elapsed() < 5 * PATIENCE);
     tokio::time::resume();
-    sqlx::Connection::close(other).await.unwrap();
+    other.close().await.unwrap();
     store.note_listed("family").await.unwrap();
 }
 
