@@ -98,6 +98,9 @@ impl Operator<'_> {
                 let grant = grant.ok_or(Refusal::NothingToReplay)?;
                 let (producer, from) =
                     (&self.entry(&then.producer)?.policy, then.previous_release.unwrap_or(0));
+                // Retention removes the oldest first.
+                let oldest = self.broker.store.release_outline(&producer.name, from.max(1)).await?;
+                oldest.ok_or(Refusal::NothingToReplay)?;
                 let now = self.broker.compare(producer, &grant, from, then.release).await?;
                 if now.changes.is_empty() {
                     return Err(Refusal::NothingToReplay);

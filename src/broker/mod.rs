@@ -78,6 +78,7 @@ pub struct Settings {
     pub max_state_bytes: u64,
     pub ssm_writes_per_second: u32,
     pub event_retention: Duration,
+    pub release_retention: Option<Duration>,
 }
 
 pub struct Broker {

@@ -14,7 +14,7 @@ use crate::guard::{Outputs, Reason, Shareable};
 use crate::policy::Grant;
 use crate::release::gate::Approval;
 use crate::release::{Event, Head};
-use crate::store::EventFilter;
+use crate::store::{EventFilter, Previous};
 
 pub struct Operator<'a> {
     pub(super) broker: &'a Arc<Broker>,
@@ -152,7 +152,11 @@ impl Operator<'_> {
             }
             None => {
                 let to = to.or(head.number()).ok_or(Refusal::NoSuchRelease)?;
-                (from.or(to.checked_sub(1)), Some(to), self.outputs(producer, to).await?)
+                let outline = self.broker.store.release_outline(producer, to).await?;
+                let is_oldest = outline.is_some_and(|found| found.previous == Previous::Forgotten);
+                // With nothing left to compare it with, a release shows no differences.
+                let previous = if is_oldest { Some(to) } else { to.checked_sub(1) };
+                (from.or(previous), Some(to), self.outputs(producer, to).await?)
             }
         };
         let from = from.filter(|from| *from > 0);

@@ -13,9 +13,9 @@ use super::refusal::Doubt;
 use super::{Broker, Refusal, Session};
 use crate::auth::Caller;
 use crate::guard::{Reason, Shareable};
-use crate::policy::View;
+use crate::policy::{Grant, View};
 use crate::release::{Changes, Head, Release, Standing};
-use crate::store::StoreError;
+use crate::store::{Outline, Previous, StoreError};
 
 const PATIENCE: Duration = Duration::from_secs(30);
 const PATIENCE_IF_STALE_WILL_DO: Duration = Duration::from_secs(2);
@@ -202,16 +202,23 @@ impl Broker {
     ) -> Result<Vec<(u64, Timestamp, Changes)>, Refusal> {
         let newest =
             before.map_or(reading.number, |before| reading.number.min(before.saturating_sub(1)));
+        let Some(grant) = reading.caller.grant(reading.producer()) else { return Ok(Vec::new()) };
+        self.history_under(&reading.entry, &grant, newest, limit).await
+    }
+
+    pub(super) async fn history_under(
+        &self,
+        entry: &Entry,
+        grant: &Grant<'_>,
+        mut newest: u64,
+        limit: usize,
+    ) -> Result<Vec<(u64, Timestamp, Changes)>, Refusal> {
         let mut history = Vec::new();
-        let mut next = self.store.release(reading.producer(), newest).await?;
-        while let Some(release) = next.take().filter(|_| history.len() < limit) {
-            next = self.store.release(reading.producer(), release.number - 1).await?;
-            let earlier = next.as_ref().map(|earlier| reading.view_of(earlier)).unwrap_or_default();
-            history.push((
-                release.number,
-                release.published_at,
-                reading.view_of(&release).changes_since(&earlier),
-            ));
+        while history.len() < limit
+            && let Some(outline) = self.store.release_outline(&entry.policy.name, newest).await?
+        {
+            history.push((outline.number, outline.published_at, changes(entry, grant, &outline)));
+            newest = outline.number - 1;
         }
         Ok(history)
     }
@@ -261,4 +268,14 @@ impl Broker {
             };
         Ok(Confirmed { head, freshness, doubt })
     }
+}
+
+/// Nothing, if retention has removed the release to compare with.
+pub(super) fn changes(entry: &Entry, grant: &Grant, outline: &Outline) -> Changes {
+    let before = match &outline.previous {
+        Previous::None => View::default(),
+        Previous::Forgotten => return Changes::default(),
+        Previous::Kept(outputs) => grant.view(&entry.policy, outputs),
+    };
+    grant.view(&entry.policy, &outline.outputs).changes_since(&before)
 }

@@ -6,11 +6,12 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::operating::{Diff, Operator};
 use super::producer::Entry;
+use super::reading::changes;
 use super::{Query, Refusal};
 use crate::guard::{Reason, Shareable};
 use crate::pattern::{Pattern, Patterns};
 use crate::policy::{Consumer, Grant, Policy, View};
-use crate::release::{Changes, Head, LastRead, Release};
+use crate::release::{Changes, Head, LastRead};
 use crate::store::{Arrival, DeliveryFilter, Provenance};
 use crate::trigger::{DeliveryRecord, DeliveryState};
 
@@ -144,14 +145,7 @@ impl Operator<'_> {
         newest: u64,
         limit: usize,
     ) -> Result<Vec<(u64, Timestamp, Changes)>, Refusal> {
-        let (entry, store) = (self.entry(producer)?, &self.broker.store);
-        let (mut history, mut next) = (Vec::new(), store.release(producer, newest).await?);
-        while let Some(release) = next.take().filter(|_| history.len() < limit) {
-            next = store.release(producer, release.number - 1).await?;
-            let changes = changes(entry, &Grant::everything(), next.as_ref(), &release);
-            history.push((release.number, release.published_at, changes));
-        }
-        Ok(history)
+        self.broker.history_under(self.entry(producer)?, &Grant::everything(), newest, limit).await
     }
 
     pub async fn timeline<'c>(
@@ -161,8 +155,9 @@ impl Operator<'_> {
         grantees: &[(&'c Consumer, Grant<'c>)],
     ) -> Result<Timeline<'c>, Refusal> {
         let (entry, store) = (self.entry(producer)?, &self.broker.store);
-        let release = store.release(producer, number).await?.ok_or(Refusal::NoSuchRelease)?;
-        let earlier = store.release(producer, number - 1).await?;
+        let release = store.release_outline(producer, number).await?;
+        let release =
+            release.filter(|found| found.number == number).ok_or(Refusal::NoSuchRelease)?;
         let mut journeys = Vec::new();
         for (consumer, grant) in grantees {
             let mut mirrors = Vec::new();
@@ -177,7 +172,7 @@ impl Operator<'_> {
             }
             journeys.push(Journey {
                 consumer,
-                changes: changes(entry, grant, earlier.as_ref(), &release),
+                changes: changes(entry, grant, &release),
                 mirrors,
                 deliveries,
                 read: store.arrival(producer, number, &consumer.name, None).await?,
@@ -234,9 +229,4 @@ impl Operator<'_> {
         });
         grants.collect()
     }
-}
-
-fn changes(entry: &Entry, grant: &Grant, earlier: Option<&Release>, later: &Release) -> Changes {
-    let before = earlier.map(|earlier| grant.view(&entry.policy, &earlier.outputs));
-    grant.view(&entry.policy, &later.outputs).changes_since(&before.unwrap_or_default())
 }

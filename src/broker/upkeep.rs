@@ -43,6 +43,9 @@ impl Broker {
         let ago = |duration| jiff::Timestamp::now().saturating_sub(duration).unwrap_or_default();
         self.store.forget_events_before(ago(self.settings.event_retention)).await?;
         self.store.forget_deliveries_before(ago(self.settings.event_retention)).await?;
+        if let Some(retention) = self.settings.release_retention {
+            self.store.forget_releases_before(ago(retention)).await?;
+        }
         self.store.forget_mirror_deletions_before(ago(TIDY_INTERVAL)).await
     }
 

@@ -66,6 +66,9 @@ pub struct Serve {
     /// How long the database keeps events and deliveries
     #[arg(long, env = "OUTCROP_EVENT_RETENTION", value_name = "DURATION", default_value = "90d", value_parser = parse_duration)]
     event_retention: Duration,
+    /// How long the database keeps a release after the next has replaced it [default: for ever]
+    #[arg(long, env = "OUTCROP_RELEASE_RETENTION", value_name = "DURATION", value_parser = parse_duration)]
+    release_retention: Option<Duration>,
     /// off, error, warn, info or debug
     #[arg(long, env = "OUTCROP_LOG_LEVEL", value_name = "LEVEL", default_value = "info")]
     log_level: LevelFilter,
@@ -130,6 +133,7 @@ impl Serve {
             max_state_bytes: self.max_state_size,
             ssm_writes_per_second: self.ssm_writes_per_second,
             event_retention: self.event_retention,
+            release_retention: self.release_retention,
         })
         .await?;
         let rates = Rates::new(self.requests_per_second, self.bad_tokens_per_second);

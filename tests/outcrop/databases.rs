@@ -29,6 +29,7 @@ on_postgres! {
     operators::status_reports_a_rejected_policy_and_a_mirror_that_left,
     releases::a_crash_loses_no_release_and_repeats_none,
     releases::history_names_granted_changes_and_pages,
+    retention::old_releases_go_and_history_goes_on_from_the_current_one,
     webhooks::a_pending_delivery_survives_a_crash_with_its_id,
     withdrawal::a_flagged_output_is_erased_everywhere_and_fires_nothing,
     withdrawal::withhold_withdraws_while_the_source_is_unreadable_and_undoing_it_fires_nothing,

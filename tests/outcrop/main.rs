@@ -50,6 +50,7 @@ mod released_databases;
 mod releases;
 mod replicas;
 mod restores;
+mod retention;
 mod s3_access;
 mod s3_events;
 mod s3_source;
