@@ -5,7 +5,8 @@ use std::num::NonZeroU32;
 use aws_lc_rs::pbkdf2;
 use serde::{Deserialize, Serialize};
 
-const MAX_ROUNDS: usize = 20_000;
+/// Fewer in unit tests, where they would take a third of the simulation's time.
+const MAX_ROUNDS: usize = if cfg!(test) { 200 } else { 20_000 };
 const MIN_ROUNDS: usize = 100;
 /// Shared by a state's suspected outputs, so that thousands of them do not stall its check.
 const ROUNDS_PER_STATE: usize = 500_000;

@@ -22,6 +22,7 @@ async fn hide_an_apply(moto: &Moto) {
 
 async fn site(moto: &Moto) -> Site {
     let site = Site::with_network();
+    site.operator("platform");
     moto.put("net", Site::network("vpc-1").render()).await;
     site.declare("producers", "network", moto.producer("net", json!({})));
     site
