@@ -27,11 +27,16 @@ pub struct Refresh {
 
 impl Refresh {
     pub async fn run(self) -> Outcome {
-        let began = Instant::now();
+        let (began, mut confirm) = (Instant::now(), None);
         loop {
             let request =
                 self.client.request(Method::POST, &["producers", &self.producer, "refresh"])?;
-            let reply = self.client.send(request.query(&[("wait", self.wait)])).await?;
+            let reply = self
+                .client
+                .send(request.query(&[("wait", Some(self.wait)), ("confirm", confirm)]))
+                .await?;
+            // By the next request, the state may be that of a later apply which failed.
+            confirm = Some(false);
             let Refreshed { release, freshness, no_state, hold, mirrors, .. } = reply.parse()?;
             let mirrors = mirrors.unwrap_or_default();
             let blocking = hold.filter(|hold| hold.reasons != [HoldKind::Applying]);

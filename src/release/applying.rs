@@ -67,6 +67,13 @@ impl Gate<'_> {
         }
     }
 
+    /// The snapshot of a stalled apply, if that apply has lost the lock.
+    pub(super) fn interrupted(&self, lock: Option<&Lock>) -> Option<Origin> {
+        let snapshot = self.head.record.snapshot.as_ref()?;
+        (snapshot.has_stalled && snapshot.lock != lock.and_then(Lock::identity))
+            .then(|| snapshot.origin.clone())
+    }
+
     /// Whether this is the last thing that a stalled apply wrote.
     pub(super) fn has_stalled(&self, compared: &Comparison) -> bool {
         self.known_snapshot(compared).is_some_and(|snapshot| snapshot.has_stalled)

@@ -88,6 +88,9 @@ impl Gate<'_> {
                 self.accept(&mut change, compared);
             }
             (Some(hold), _) => {
+                if let Some(origin) = self.interrupted(lock) {
+                    change.head.record.interrupted = Some(origin);
+                }
                 if let Some(lock) = lock {
                     change.head.record.snapshot = Some(self.snapshot(&compared, lock));
                 }
@@ -173,7 +176,8 @@ impl Gate<'_> {
             Arc::make_mut(release).outputs = compared.outputs.clone();
         }
         let record = &mut change.head.record;
-        (record.hold, record.snapshot, record.confirmed) = (None, None, None);
+        (record.hold, record.snapshot, record.interrupted, record.confirmed) =
+            (None, None, None, None);
         record.has_missed_confirmation = false;
         record.findings = match &compared.candidate.state {
             Some(state) => state.findings.clone(),

@@ -35,6 +35,8 @@ pub struct Record {
     /// The leak guard's, for the accepted candidate and for those held or in doubt since.
     pub findings: Findings,
     pub snapshot: Option<Snapshot>,
+    /// The last snapshot of a stalled apply whose lock has gone. Later applies may have written over it.
+    pub interrupted: Option<Origin>,
     /// The held state, if its pipeline has confirmed it.
     pub confirmed: Option<Origin>,
     /// Whether a pipeline has confirmed a state that Outcrop could not get at.

@@ -8,7 +8,7 @@ use std::path::Path;
 use jiff::{SignedDuration, Timestamp};
 use tokio::fs::File;
 
-use super::{Fetched, Object, Result, SourceError};
+use super::{Fetched, Object, Result, SourceError, Version};
 use crate::policy::LocalSource;
 use crate::release::Lock;
 
@@ -46,6 +46,23 @@ pub async fn lock(source: &LocalSource) -> Result<Option<Lock>> {
             .map_err(|error| failure(&path, error)),
         None => Ok(None),
     }
+}
+
+/// Before its first write, a run copies the state that it started from to `<file name>.backup`.
+pub async fn backup(source: &LocalSource, lock: &Lock) -> Result<Vec<Version>> {
+    let opened = open(&source.path.with_added_extension("backup")).await?;
+    let of_this_run = opened.filter(|(_, metadata)| lock.came_before(changed_at(metadata)));
+    Ok(Vec::from_iter(
+        of_this_run.map(|(_, metadata)| Version { id: version(&metadata), precedes_lock: true }),
+    ))
+}
+
+pub async fn fetch_backup(source: &LocalSource, wanted: &Version) -> Result<Object> {
+    let path = source.path.with_added_extension("backup");
+    let opened = open(&path).await?.filter(|(_, metadata)| version(metadata) == wanted.id);
+    let (file, metadata) = opened.ok_or_else(|| failure(&path, Error::other("it has changed")))?;
+    let (version, size) = (wanted.id.clone(), Some(metadata.len()));
+    Ok(Object { version, settled: false, size, written_at: None, body: Box::pin(file) })
 }
 
 async fn open(path: &Path) -> Result<Option<(File, Metadata)>> {

@@ -85,7 +85,18 @@ pub struct Object {
 /// A version of an object that the store keeps beside the current one.
 pub struct Version {
     pub id: String,
-    pub written_at: Timestamp,
+    /// Whether it was surely written before the lock that it was looked for under.
+    pub precedes_lock: bool,
+}
+
+impl Version {
+    /// Takes ids and times, newest first, by the clock that also dates the lock.
+    pub fn not_under(lock: &Lock, dated: impl Iterator<Item = (String, Timestamp)>) -> Vec<Self> {
+        let older = dated.skip_while(|(_, written_at)| lock.came_before(Some(*written_at)));
+        older
+            .map(|(id, written_at)| Self { id, precedes_lock: lock.came_after(Some(written_at)) })
+            .collect()
+    }
 }
 
 /// Where states live.
@@ -100,8 +111,9 @@ pub trait Backends: Send + Sync {
     /// The whole listing, or an error.
     async fn list(&self, source: &Source, scope: &Scope<'_>) -> Result<Listing>;
 
-    /// The state's recent versions, newest first and with no gap. Empty where none are kept.
-    async fn versions(&self, source: &Source) -> Result<Vec<Version>>;
+    /// The state's versions, newest first and with no gap, from the newest that may be older than this
+    /// lock. Empty where none are kept.
+    async fn versions(&self, source: &Source, lock: &Lock) -> Result<Vec<Version>>;
 
     async fn fetch_version(&self, source: &Source, version: &Version) -> Result<Object>;
 
@@ -175,9 +187,10 @@ impl Backends for Sources {
         self.list_objects(source, scope).await
     }
 
-    async fn versions(&self, source: &Source) -> Result<Vec<Version>> {
+    async fn versions(&self, source: &Source, lock: &Lock) -> Result<Vec<Version>> {
         match source {
-            Source::S3(s3) => s3::versions(&self.aws, s3).await,
+            Source::S3(s3) => s3::versions(&self.aws, s3, lock).await,
+            Source::Local(local) => local::backup(local, lock).await,
             _ => Ok(Vec::new()),
         }
     }
@@ -185,6 +198,7 @@ impl Backends for Sources {
     async fn fetch_version(&self, source: &Source, version: &Version) -> Result<Object> {
         match source {
             Source::S3(s3) => s3::fetch_version(&self.aws, s3, version).await,
+            Source::Local(local) => local::fetch_backup(local, version).await,
             _ => Err(SourceError::Unavailable("this backend keeps no versions".into())),
         }
     }

@@ -47,7 +47,7 @@ pub async fn fetch(aws: &Aws, source: &S3Source, known: Option<&str>) -> Result<
     )
 }
 
-pub async fn versions(aws: &Aws, source: &S3Source) -> Result<Vec<Version>> {
+pub async fn versions(aws: &Aws, source: &S3Source, lock: &Lock) -> Result<Vec<Version>> {
     let client = aws.s3(&source.access, source.use_path_style).await;
     let request = client.list_object_versions().bucket(&source.bucket).prefix(&source.key);
     // The state's own key sorts before every other with this prefix, its lock's among them.
@@ -69,9 +69,9 @@ pub async fn versions(aws: &Aws, source: &S3Source) -> Result<Vec<Version>> {
             // Without versioning, each write replaces the version `null`, which leaves a gap.
             let id =
                 version.version_id().filter(|id| *id != "null" && deleted_at < Some(second))?;
-            Some(Version { id: id.to_owned(), written_at: Timestamp::from_second(second).ok()? })
+            Some((id.to_owned(), Timestamp::from_second(second).ok()?))
         });
-    Ok(versions.collect())
+    Ok(Version::not_under(lock, versions))
 }
 
 pub async fn fetch_version(aws: &Aws, source: &S3Source, version: &Version) -> Result<Object> {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use aws_sdk_s3::types::{BucketVersioningStatus, VersioningConfiguration};
 use serde_json::json;
 
-use crate::support::{Moto, Site};
+use crate::support::{Moto, Site, Stack, eventually};
 
 /// S3 keeps times in whole seconds, and Outcrop trusts no smaller gap than this to give an order.
 const GAP: Duration = Duration::from_millis(3100);
@@ -61,4 +61,66 @@ async fn without_versions_a_read_waits_and_is_then_refused() {
     let status = platform.status_of("network").await;
     assert_eq!(status["reads_wait"], true);
     platform.approve("network", &status["hold"]).await.assert_problem(409, "apply_running");
+}
+
+const LOCAL_STACK: &str = r#"
+variable "generation" {}
+variable "gate" { default = "true" }
+
+resource "terraform_data" "first" { input = "vpc-${var.generation}" }
+
+resource "terraform_data" "gate" {
+  triggers_replace = terraform_data.first.output
+  provisioner "local-exec" { command = var.gate }
+}
+
+output "vpc_id" { value = terraform_data.first.output }
+"#;
+
+#[tokio::test]
+async fn a_local_apply_leaves_the_last_finished_state_in_its_backup() {
+    for program in ["terraform", "tofu"] {
+        let (site, stack) = (Site::with_network(), Stack::empty(program));
+        stack.write("main.tf", LOCAL_STACK);
+        let stack = stack.init();
+        stack.apply(&["-var=generation=1"]);
+        let source = json!({"local": {"path": stack.path("terraform.tfstate")}});
+        site.declare("producers", "network", json!({"source": source}));
+        let server = site.serve().await;
+        server.client("payments").outputs("network").await.ok();
+        server.stop().await;
+
+        stack.apply(&["-var=generation=2"]);
+        let (waiting, opened) = (stack.path("waiting"), stack.path("open"));
+        let gate = "-var=gate=touch waiting; for i in $(seq 900); do test -e open && break; sleep 0.1; done";
+        let apply = std::thread::spawn(move || stack.apply(&["-var=generation=3", gate]));
+        eventually("the apply is half done", async || waiting.exists()).await;
+        let server = site.serve().await;
+        let answer = server.client("payments").outputs("network").await;
+        std::fs::write(opened, "").unwrap();
+        apply.join().unwrap();
+        assert_eq!(answer.ok()["values"]["vpc_id"], "vpc-2", "{program}");
+    }
+}
+
+#[tokio::test]
+async fn a_refresh_that_asks_again_confirms_nothing() {
+    let site = Site::with_network();
+    site.declare_local(
+        "network",
+        json!({"holds": ["unconfirmed"], "identities": Site::identities("pipeline")}),
+    );
+    let server = site.serve().await;
+    let pipeline = server.client("pipeline");
+    pipeline.post("/v1/producers/network/refresh").await.ok();
+
+    site.apply("network", &Site::network("vpc-2"));
+    let asked = pipeline.post("/v1/producers/network/refresh?confirm=false").await.ok();
+    assert_eq!(
+        (&asked["release"], &asked["hold"]["reasons"]),
+        (&json!(1), &json!(["unconfirmed"]))
+    );
+    assert!(
+        server.cli("pipeline", &["refresh", "network", "--wait"]).success().contains("release 2")
+    );
 }

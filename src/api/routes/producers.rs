@@ -77,6 +77,9 @@ struct RefreshParameters {
     /// Wait up to 20 seconds for the mirrors, and report them.
     #[serde(default)]
     wait: bool,
+    /// Whether a call by the producer's own identity lifts the hold `unconfirmed`. Default: true. Say
+    /// false when asking again, since the state may then be a later apply's.
+    confirm: Option<bool>,
 }
 
 /// Check the source now
@@ -86,8 +89,11 @@ struct RefreshParameters {
     params(("producer" = String, Path), RefreshParameters),
     responses((status = 200, description = "The source was checked", body = Refreshed), Failures))]
 pub async fn refresh(call: Call, producer: Path<String>) -> Answer {
-    let RefreshParameters { wait } = call.query()?;
-    let confirmed = call.granted(call.broker.reads.refresh(&call.session, &producer).await)?;
+    let RefreshParameters { wait, confirm } = call.query()?;
+    let confirmed = call.granted(match confirm {
+        Some(false) => call.broker.reads.check(&call.session, &producer).await,
+        _ => call.broker.reads.refresh(&call.session, &producer).await,
+    })?;
     let mirrors = if wait {
         Some(call.granted(call.broker.reads.wait_for_mirrors(&producer, &confirmed).await)?)
     } else {

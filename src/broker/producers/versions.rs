@@ -59,7 +59,7 @@ impl Checker<'_> {
         }
         let origin = Origin::of(self.producer.policy.source.location(), candidate.state.as_ref());
         if head.accepted_origin() != Some(&origin)
-            && let Some(change) = self.decide(&head, &candidate, Some(lock))
+            && let Some(change) = self.decide(&head, &candidate, None)
         {
             self.commit(change).await?;
         }
@@ -76,16 +76,16 @@ impl Checker<'_> {
         lock: &Lock,
     ) -> Result<Option<Candidate>, Doubt> {
         let (sources, source) = (&self.fetcher.sources, &self.producer.policy.source);
-        let versions = sources.versions(source).await?.into_iter();
         let mut values = None;
-        for version in
-            versions.skip_while(|one| lock.came_before(Some(one.written_at))).take(MOST_DOWNLOADS)
-        {
+        for version in sources.versions(source, lock).await?.into_iter().take(MOST_DOWNLOADS) {
             let object = sources.fetch_version(source, &version).await?;
             let mut candidate = self.examine(object, &head.record.findings).await?.0.candidate?;
             let Some(state) = &mut candidate.state else { break };
-            // What the snapshot has shown to be secret must not come back with an older state.
-            for (name, reason) in snapshot.outputs.withheld() {
+            // What has been shown to be secret since must not come back with an older state.
+            let withdrawn =
+                head.record.withdrawn.iter().filter(|(name, _)| !head.has_value_of(name));
+            let withdrawn = withdrawn.map(|(name, withdrawal)| (name, &withdrawal.reason));
+            for (name, reason) in snapshot.outputs.withheld().iter().chain(withdrawn) {
                 state.outputs.withhold(name, *reason);
             }
             if values.get_or_insert_with(|| state.outputs.shared().clone())
@@ -94,7 +94,10 @@ impl Checker<'_> {
                 break;
             }
             let origin = Origin::of(source.location(), Some(state));
-            if head.accepted_origin() == Some(&origin) || lock.came_after(candidate.written_at) {
+            if head.record.interrupted.as_ref() == Some(&origin) {
+                break;
+            }
+            if head.accepted_origin() == Some(&origin) || version.precedes_lock {
                 let is_older =
                     head.accepted_origin().is_some_and(|accepted| origin.is_before(accepted));
                 return Ok((!is_older).then_some(Candidate { version: None, ..candidate }));

@@ -69,6 +69,47 @@ fn an_earlier_version_does_not_bring_back_what_the_snapshot_flags() {
 }
 
 #[test]
+fn an_earlier_version_does_not_bring_back_what_an_earlier_snapshot_flagged() {
+    run(0, async {
+        let (site, server) = released(json!({})).await;
+        apply_twice(&site).await;
+        site.world.write("network", &state(4, &[("a", "2"), ("!b", "1")]));
+        assert!(!server.read_stale(None).await.contains_key("b"));
+        site.world.conditions.lock().keeps_versions = true;
+        site.world.write("network", &state(5, &[("a", "2")]));
+        pass(1.0).await;
+        assert_eq!(Vec::from_iter(server.read().await.unwrap()), [("a".into(), "1".into())]);
+    });
+}
+
+#[test]
+fn what_a_killed_apply_left_is_not_taken_from_the_versions_during_the_next() {
+    for pause in [0.0, 20.0] {
+        run(0, async {
+            let (site, server) = released(json!({})).await;
+            site.world.conditions.lock().keeps_versions = true;
+            site.world.take_lock("network");
+            pass(2.0).await;
+            write(&site, 2, "1", "0");
+            pass(180.0).await;
+            site.world.unlock("network");
+            pass(pause).await;
+            site.world.take_lock("network");
+            pass(2.0).await;
+            for serial in [3, 4] {
+                write(&site, serial, "2", "0");
+                pass(150.0).await;
+                assert!(matches!(
+                    read(&server).await,
+                    Err(Refusal::Held(_) | Refusal::MayBeBehind)
+                ));
+            }
+            assert!(site.world.messages.lock().is_empty());
+        });
+    }
+}
+
+#[test]
 fn a_release_that_was_seen_under_the_lock_is_served_until_the_apply_ends_even_after_a_restart() {
     run(0, async {
         let (site, server) = released(json!({})).await;

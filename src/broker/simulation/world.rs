@@ -199,16 +199,16 @@ impl Backends for World {
         self.ask(source, |stack| stack.lock.clone()).await
     }
 
-    async fn versions(&self, source: &Source) -> Result<Vec<Version>, SourceError> {
+    async fn versions(&self, source: &Source, lock: &Lock) -> Result<Vec<Version>, SourceError> {
         if !self.conditions.lock().keeps_versions {
             return Err(SourceError::Denied("the role may not list versions".into()));
         }
-        let version = |(index, (_, written_at)): (usize, &(_, _))| Version {
-            id: index.to_string(),
-            written_at: *written_at,
-        };
-        self.ask(source, |stack| stack.versions.iter().enumerate().rev().map(version).collect())
-            .await
+        let dated =
+            |(index, (_, written_at)): (usize, &(_, Timestamp))| (index.to_string(), *written_at);
+        self.ask(source, |stack| {
+            Version::not_under(lock, stack.versions.iter().enumerate().rev().map(dated))
+        })
+        .await
     }
 
     async fn fetch_version(
