@@ -1,10 +1,10 @@
 //! Bounds, in bytes, the memory that states take between their download and their commit.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use super::Waits;
 use crate::guard::Screened;
 
 pub const DEFAULT_WORK_BYTES: u64 = 128 << 20;
@@ -47,7 +47,7 @@ pub(super) fn cost(size: u64, is_encrypted: bool, last: Option<Weight>) -> u64 {
 pub(super) struct Budget {
     kibibytes: u32,
     free: Arc<Semaphore>,
-    waiting: AtomicUsize,
+    waits: Waits,
 }
 
 #[derive(Default)]
@@ -56,30 +56,18 @@ pub struct Reservation(Option<OwnedSemaphorePermit>);
 impl Budget {
     pub fn new(bytes: u64) -> Self {
         let kibibytes = kibibytes(bytes).max(1);
-        Self {
-            kibibytes,
-            free: Semaphore::new(kibibytes as usize).into(),
-            waiting: AtomicUsize::new(0),
-        }
+        Self { kibibytes, free: Semaphore::new(kibibytes as usize).into(), waits: Waits::default() }
     }
 
     /// In order of arrival. What needs more than the whole budget runs alone.
     pub async fn reserve(&self, bytes: u64) -> Reservation {
-        struct Waiting<'a>(&'a AtomicUsize);
-        impl Drop for Waiting<'_> {
-            fn drop(&mut self) {
-                self.0.fetch_sub(1, Ordering::Relaxed);
-            }
-        }
-        self.waiting.fetch_add(1, Ordering::Relaxed);
-        let _waiting = Waiting(&self.waiting);
         let least = self.kibibytes.div_ceil(MOST_RESERVATIONS as u32);
         let wanted = kibibytes(bytes).clamp(least, self.kibibytes);
-        Reservation(self.free.clone().acquire_many_owned(wanted).await.ok())
+        Reservation(self.waits.during(self.free.clone().acquire_many_owned(wanted)).await.ok())
     }
 
     pub fn is_contended(&self) -> bool {
-        self.waiting.load(Ordering::Relaxed) > 0
+        self.waits.any()
     }
 }
 

@@ -5,6 +5,7 @@ mod download;
 mod keyring;
 mod screener;
 mod threads;
+mod waits;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -12,6 +13,7 @@ use std::sync::Arc;
 pub use budget::{DEFAULT_WORK_BYTES, Reservation, Weight};
 pub use download::Input;
 pub use screener::Screener;
+pub use waits::Waits;
 
 use crate::policy::Family;
 use crate::source::{Backends, SourceError};

@@ -3,6 +3,7 @@
 use std::io::{Cursor, Read};
 use std::sync::Arc;
 
+use super::Waits;
 use super::budget::{Budget, Reservation, Weight, cost};
 use super::download::{Input, head_start};
 use super::keyring::Keyring;
@@ -31,11 +32,13 @@ impl Screener {
     }
 
     /// Waits until there is memory to read a download. A small state needs no reservation.
+    /// `waits` counts the time in that queue.
     pub async fn admit(
         &self,
         Object { size, mut body, .. }: Object,
         is_encrypted: bool,
         last: Option<Weight>,
+        waits: &Waits,
     ) -> Result<(Input, Reservation), StateError> {
         let limit = self.limit(size, is_encrypted)?;
         let (start, is_all) =
@@ -43,8 +46,9 @@ impl Screener {
         if is_all {
             return Ok((Input::from_reader(Cursor::new(start), size), Reservation::default()));
         }
-        let reservation =
-            self.budget.reserve(cost(size.unwrap_or(limit), is_encrypted, last)).await;
+        let reservation = waits
+            .during(self.budget.reserve(cost(size.unwrap_or(limit), is_encrypted, last)))
+            .await;
         Ok((Input::streamed(start, body, size, self.budget.clone()), reservation))
     }
 

@@ -137,7 +137,8 @@ impl Scanner {
         let rules = producer.map(|producer| producer.rules.clone()).unwrap_or_default();
         let encryption = producer.and_then(|producer| producer.encryption.as_ref());
         let (screener, earlier) = (&self.0.screener, Findings::default());
-        let (input, _reservation) = screener.admit(object, encryption.is_some(), None).await?;
+        let (input, _reservation) =
+            screener.admit(object, encryption.is_some(), None, &Default::default()).await?;
         Ok(screener.screen_with(input, encryption, &rules, &earlier, Facts::read).await?)
     }
 }

@@ -200,24 +200,18 @@ impl<'a> Needs<'a> {
         };
         let locks = keys.iter().filter(|_| source.use_lockfile).map(|key| format!("{key}.tflock"));
         let read: Vec<_> = keys.iter().cloned().chain(locks).collect();
+        // Under a lock, the last finished state may be an earlier version.
+        let (reading, listing) = match source.use_lockfile || source.dynamodb_table.is_some() {
+            true => (Purpose::ReadVersionedStates, Purpose::ListVersionedStates),
+            false => (Purpose::ReadStates, Purpose::ListStates),
+        };
         for key in &read {
-            self.allow(
-                &actor,
-                READER,
-                Permission::new(Purpose::ReadStates, format!("{bucket}{objects}{key}")),
-            );
+            self.allow(&actor, READER, Permission::new(reading, format!("{bucket}{objects}{key}")));
         }
         // S3 says that an object is absent only to those who may list it.
         for prefix in read.iter().chain(prefixes) {
-            let listing = Permission::new(Purpose::ListStates, bucket.clone());
-            self.allow(&actor, READER, listing.when(PREFIX, prefix.clone()));
-        }
-        // During an apply, the last finished state may be an earlier version.
-        for key in keys.iter().filter(|_| source.use_lockfile || source.dynamodb_table.is_some()) {
-            let reading = Permission::new(Purpose::ReadVersions, format!("{bucket}{objects}{key}"));
-            self.allow(&actor, READER, reading);
-            let listing = Permission::new(Purpose::ListVersions, bucket.clone());
-            self.allow(&actor, READER, listing.when(PREFIX, key.clone()));
+            let permission = Permission::new(listing, bucket.clone());
+            self.allow(&actor, READER, permission.when(PREFIX, prefix.clone()));
         }
         if let Some(table) = source.dynamodb_table.as_deref().map(literal) {
             let table = match table.starts_with("arn:") {

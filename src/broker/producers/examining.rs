@@ -83,7 +83,9 @@ impl Checker<'_> {
         let mut reservation = Reservation::default();
         let screening = async {
             let input;
-            (input, reservation) = screener.admit(object, encryption.is_some(), weight).await?;
+            (input, reservation) = screener
+                .admit(object, encryption.is_some(), weight, &self.producer.tracked.own_waits)
+                .await?;
             screener.screen(input, encryption, &policy.rules, earlier).await
         };
         let state = match step("screen state", screening).await {

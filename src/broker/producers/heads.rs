@@ -123,7 +123,9 @@ impl Heads {
     /// Takes up what another check or replica has committed, or what is left after a failover.
     pub async fn catch_up(&self, tracked: &Tracked) -> Result<(), StoreError> {
         let known = tracked.known.committed().counter;
-        if let Some(stored) = self.store.head_unless(&tracked.name, known).await? {
+        if let Some(stored) =
+            tracked.own_waits.during(self.store.head_unless(&tracked.name, known)).await?
+        {
             tracked.adopt(known, stored);
             self.wake_consumers_of(&tracked.name);
         }
@@ -242,7 +244,8 @@ impl Heads {
             event.details["read_by"] = read_by.into();
             event.details["mirrored_to"] = mirrored_to.into();
         }
-        if !self.store.commit(producer, &change, &self.cursors_of(producer)).await? {
+        let cursors = self.cursors_of(producer);
+        if !tracked.own_waits.during(self.store.commit(producer, &change, &cursors)).await? {
             return Ok(false);
         }
         let erases = change.erases();

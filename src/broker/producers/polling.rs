@@ -18,7 +18,7 @@ use crate::broker::tasks::Tasks;
 use crate::broker::wakeups::Wakeups;
 use crate::store::Notice;
 
-/// A check that takes longer goes on, but gives up its place in its lane.
+/// A check that waits longer for its source goes on, but gives up its place in its lane.
 const SLOW: Duration = Duration::from_secs(1);
 /// A producer needs attention when it has not been checked for so many intervals, and this long too.
 const OVERDUE_AFTER: (u32, Duration) = (3, Duration::from_secs(30));
@@ -89,17 +89,18 @@ impl Polling {
         let (mut is_troubled, mut max_age) = (false, Duration::ZERO);
         loop {
             let lane = if is_troubled { &self.troubled_lane } else { &self.healthy_lane };
-            let permit = lane.acquire().await;
-            let began = Instant::now();
+            let (mut place, began) = (lane.acquire().await.ok(), Instant::now());
             let mut check = std::pin::pin!(self.checks.confirm(tracked, began, max_age));
-            let in_time = tokio::time::timeout(SLOW, &mut check).await;
-            drop(permit);
-            let check = match in_time {
-                Ok(check) => check,
-                Err(_) => check.await,
+            let check = loop {
+                match tokio::time::timeout(SLOW, &mut check).await {
+                    Ok(check) => break check,
+                    // More polls would only lengthen the server's own queues.
+                    Err(_) if tracked.own_waits.any() => {}
+                    Err(_) => place = None,
+                }
             };
             is_troubled =
-                began.elapsed() > SLOW || check.is_none_or(|check| check.outcome.is_err());
+                place.take().is_none() || check.is_none_or(|check| check.outcome.is_err());
             if self.cluster.owns(&tracked.name) {
                 let clear = tracked.is_clear();
                 self.wakeups

@@ -13,6 +13,7 @@ use super::examining::Memory;
 use super::known_head::{Adoption, KnownHead};
 use super::readers::Readers;
 use crate::broker::refusal::Doubt;
+use crate::fetch::Waits;
 use crate::guard::Outputs;
 use crate::release::{Head, Lock};
 
@@ -50,6 +51,8 @@ pub struct Tracked {
     pub(super) schedule: Mutex<Schedule>,
     pub(super) memory: Mutex<Memory>,
     pub(super) poll_asked: Notify,
+    /// For the server's own database or memory, as opposed to the source.
+    pub(super) own_waits: Waits,
 }
 
 /// One check runs at a time. Reads that arrive during it share the next one.
@@ -81,6 +84,7 @@ impl Tracked {
             }),
             memory: Mutex::default(),
             poll_asked: Notify::new(),
+            own_waits: Waits::default(),
         })
     }
 

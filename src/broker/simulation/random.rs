@@ -152,6 +152,8 @@ impl Simulation {
             pause(3.0).await;
             let release = (fastrand::u8(..5) == 0).then(|| fastrand::u64(1..4));
             let start = self.truth.borrow().start();
+            // On a real clock, a check that began before this read did not begin at the same time.
+            pass(0.001).await;
             match server.ask("network", Query { allow_stale, release, ..Query::fresh() }).await {
                 Ok((_, values)) => {
                     self.truth.borrow_mut().judge_read(

@@ -58,7 +58,8 @@ impl Doctor {
 
     async fn screen(&self, object: Object, producer: &Producer) -> Result<Screened, StateError> {
         let (screener, encryption) = (&self.fetcher.screener, producer.encryption.as_ref());
-        let (input, _reservation) = screener.admit(object, encryption.is_some(), None).await?;
+        let (input, _reservation) =
+            screener.admit(object, encryption.is_some(), None, &Default::default()).await?;
         screener.screen(input, encryption, &producer.rules, &Findings::default()).await
     }
 }

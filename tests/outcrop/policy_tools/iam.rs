@@ -18,8 +18,9 @@ fn site_with(text: &str) -> Site {
     site
 }
 
-fn allow(action: &str, resources: &[&str], condition: Value) -> Value {
-    let mut statement = json!({"Effect": "Allow", "Action": [action], "Resource": resources});
+/// Actions are separated by spaces.
+fn allow(actions: &str, resources: &[&str], condition: Value) -> Value {
+    let mut statement = json!({"Effect": "Allow", "Action": Vec::from_iter(actions.split(' ')), "Resource": resources});
     if !condition.is_null() {
         statement["Condition"] = condition;
     }
@@ -48,11 +49,9 @@ producers:
         json!({"ForAllValues:StringLike": {"dynamodb:LeadingKeys": [format!("b/{key}")]}});
     let expected = json!([
         allow("sts:AssumeRole", &[OTHER], Value::Null),
-        allow("s3:GetObject", &[&format!("arn:aws:s3:::b/{key}")], Value::Null),
-        allow("s3:ListBucket", &["arn:aws:s3:::b"], json!({"StringLike": {"s3:prefix": [key]}})),
-        allow("s3:GetObjectVersion", &[&format!("arn:aws:s3:::b/{key}")], Value::Null),
+        allow("s3:GetObject s3:GetObjectVersion", &[&format!("arn:aws:s3:::b/{key}")], Value::Null),
         allow(
-            "s3:ListBucketVersions",
+            "s3:ListBucket s3:ListBucketVersions",
             &["arn:aws:s3:::b"],
             json!({"StringLike": {"s3:prefix": [key]}})
         ),
@@ -68,17 +67,11 @@ producers:
     let prefixes = json!({"StringLike": {"s3:prefix": ["live/", "live/*/s", "live/*/s.tflock"]}});
     let expected = json!([
         allow(
-            "s3:GetObject",
+            "s3:GetObject s3:GetObjectVersion",
             &["arn:aws:s3:::c/live/*/s", "arn:aws:s3:::c/live/*/s.tflock"],
             Value::Null
         ),
-        allow("s3:ListBucket", &["arn:aws:s3:::c"], prefixes),
-        allow("s3:GetObjectVersion", &["arn:aws:s3:::c/live/*/s"], Value::Null),
-        allow(
-            "s3:ListBucketVersions",
-            &["arn:aws:s3:::c"],
-            json!({"StringLike": {"s3:prefix": ["live/*/s"]}})
-        ),
+        allow("s3:ListBucket s3:ListBucketVersions", &["arn:aws:s3:::c"], prefixes),
     ]);
     assert_eq!(statements("state-reader:222222222222:role/reader"), expected);
     let condition = json!({"StringEquals": {"sts:ExternalId": ["xx"]}});

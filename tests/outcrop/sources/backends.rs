@@ -193,7 +193,8 @@ impl<const GITLAB: bool> Backend for Http<GITLAB> {
     }
 
     async fn set_locked(&mut self, locked: bool) {
-        self.0.hosted().locked = locked;
+        let mut hosted = self.0.hosted();
+        (hosted.locked, hosted.run) = (locked, locked.then_some("applying"));
         assert!(self.0.server.requests().iter().all(|request| request.method == "GET"));
     }
 
@@ -253,7 +254,8 @@ impl Backend for Hcp {
     }
 
     async fn set_locked(&mut self, locked: bool) {
-        self.0.hosted().locked = locked;
+        let mut hosted = self.0.hosted();
+        (hosted.locked, hosted.run) = (locked, locked.then_some("applying"));
     }
 
     fn relay(&self) -> Option<&Relay> {

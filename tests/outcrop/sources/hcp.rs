@@ -61,8 +61,13 @@ async fn a_run_holds_a_state_only_while_it_applies() {
 
     hcp.hosted().locked = true;
     hcp.hosted().run = Some("applying");
+    reader.outputs("network").await.ok();
     hcp.hosted().write(state("vpc-2"));
     assert_eq!(read(&reader, "network").await, ["vpc-1", "held"]);
+
+    // A user's lock holds too, but nothing tells it from the same user's next one.
+    hcp.hosted().run = None;
+    reader.outputs("network").await.assert_problem(409, "held");
 
     // The next run in the queue has taken the lock, and waits to be confirmed.
     hcp.hosted().run = Some("planned");

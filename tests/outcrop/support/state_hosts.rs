@@ -94,7 +94,7 @@ fn http(request: &Request, hosted: &mut Hosted) -> Reply {
 fn graphql(request: &Request, hosted: &Hosted) -> Reply {
     let query: HashMap<_, _> = url::form_urlencoded::parse(request.query.as_bytes()).collect();
     let variables: Value = serde_json::from_str(&query["variables"]).unwrap();
-    let lock = json!({"lockedAt": hosted.locked.then(jiff::Timestamp::now), "lockedByUser": {"username": "ci"}});
+    let lock = json!({"lockedAt": hosted.locked.then_some(*LOCKED_AT), "lockedByUser": {"username": "ci"}});
     let project = json!({"terraformState": (variables["name"] == "network").then_some(lock)});
     let data = match variables["project"].as_str().unwrap() {
         "gid://gitlab/Project/42" => json!({"projects": {"nodes": [project]}}),
@@ -136,3 +136,7 @@ fn hcp(request: &Request, hosted: &mut Hosted) -> Reply {
     };
     Reply::json(&json!({"data": data}))
 }
+
+/// A lock keeps its time for as long as it is held.
+static LOCKED_AT: std::sync::LazyLock<jiff::Timestamp> =
+    std::sync::LazyLock::new(jiff::Timestamp::now);
