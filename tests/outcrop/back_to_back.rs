@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::support::{Moto, Site, Stack, eventually};
 
-/// S3 keeps times in whole seconds, and Outcrop trusts no smaller gap than this to give an order.
+/// S3 keeps times in whole seconds, so Outcrop needs a gap of over two to trust their order.
 const GAP: Duration = Duration::from_millis(3100);
 
 async fn hide_an_apply(moto: &Moto) {
@@ -91,6 +91,8 @@ async fn a_local_apply_leaves_the_last_finished_state_in_its_backup() {
         server.stop().await;
 
         stack.apply(&["-var=generation=2"]);
+        // OpenTofu writes nothing until later, so there it is the lock's time that tells.
+        tokio::time::sleep(GAP).await;
         let (waiting, opened) = (stack.path("waiting"), stack.path("open"));
         let gate = "-var=gate=touch waiting; for i in $(seq 900); do test -e open && break; sleep 0.1; done";
         let apply = std::thread::spawn(move || stack.apply(&["-var=generation=3", gate]));
