@@ -16,6 +16,7 @@ use crate::broker::cluster::Cluster;
 use crate::broker::refusal::Doubt;
 use crate::broker::tasks::Tasks;
 use crate::broker::wakeups::Wakeups;
+use crate::policy::Source;
 use crate::store::Notice;
 
 /// A check that waits longer for its source goes on, but gives up its place in its lane.
@@ -139,14 +140,16 @@ impl Polling {
     }
 }
 
-/// A discovered producer needs no check while the listing shows what was accepted.
+/// A discovered producer needs no check while the listing shows what was accepted. No listing shows
+/// a lock in a table, and reads during an apply depend on its being seen early.
 fn confirmed_by_listing(
     Enrolled { policy, tracked, listed_at, .. }: &Enrolled,
 ) -> Option<Timestamp> {
     let head = tracked.head();
     let version = head.settled_version(policy.digest());
     let is_settled = version.is_some() || (head.has_no_state() && head.record.hold.is_none());
-    listed_at.as_ref().filter(|_| is_settled)?(version)
+    let has_lock_table = matches!(&policy.source, Source::S3(s3) if s3.dynamodb_table.is_some());
+    listed_at.as_ref().filter(|_| is_settled && !has_lock_table)?(version)
 }
 
 /// A lock that was seen here counts too: another replica may be the one to see it go.

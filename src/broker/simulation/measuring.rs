@@ -1,4 +1,4 @@
-//! How often a read during one ordinary apply has to wait for its end. `docs/sources.md` has the figures.
+//! How often a read during one ordinary apply has to wait for its end. `docs/consuming.md` has the figures.
 
 use serde_json::json;
 
@@ -20,7 +20,11 @@ struct Setting {
 async fn reads_wait(setting: Setting) -> bool {
     let mut text = policy(json!({}));
     if setting.is_discovered {
-        text["producers"] = json!({"{stack}": {"source": source("stacks/{stack}")}});
+        let mut source = source("stacks/{stack}");
+        if setting.has_lock_table {
+            source["s3"]["dynamodb_table"] = json!("locks");
+        }
+        text["producers"] = json!({"{stack}": {"source": source}});
     }
     let (site, key) =
         (Site::new(&text), if setting.is_discovered { "stacks/network" } else { "network" });
@@ -57,6 +61,6 @@ fn a_read_during_an_ordinary_apply_seldom_waits() {
         let setting = Setting { has_lock_table, keeps_versions, is_discovered };
         let waits = (0..applies).filter(|seed| run(*seed, reads_wait(setting))).count();
         println!("{setting:?}: {waits} of {applies}");
-        assert!(waits == 0 || has_lock_table || !keeps_versions, "{setting:?}");
+        assert!(waits == 0 || has_lock_table, "{setting:?}");
     }
 }

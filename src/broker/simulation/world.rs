@@ -225,7 +225,14 @@ impl Backends for World {
         let latest = |(key, stack): (&String, &Stack)| {
             Some((key.clone(), stack.versions.len().checked_sub(1)?.to_string()))
         };
-        Ok(self.stacks.lock().iter().filter_map(latest).collect())
+        let (stacks, has_lock_files) = (self.stacks.lock(), !self.conditions.lock().has_lock_table);
+        let lock_file = |(key, stack): (&String, &Stack)| {
+            Some((
+                format!("{key}.tflock"),
+                stack.lock.as_ref().filter(|_| has_lock_files)?.identity()?,
+            ))
+        };
+        Ok(stacks.iter().filter_map(latest).chain(stacks.iter().filter_map(lock_file)).collect())
     }
 }
 
