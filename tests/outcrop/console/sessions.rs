@@ -212,7 +212,10 @@ async fn an_id_token_must_be_for_this_client_and_this_sign_in() {
     }
 
     let (stranger, before) = (Visitor::stranger(), provider.requests().len());
-    join_all((0..40).map(|_| stranger.get(&server, "sign-in/start"))).await;
+    // Making a client takes a while, and the server would time out the first connections meanwhile.
+    let flood =
+        Vec::from_iter((0..40).map(|_| stranger.request(Method::GET, &server, "sign-in/start")));
+    join_all(flood.into_iter().map(Answer::to)).await;
     assert!(provider.requests().len() < before + 20, "strangers cannot flood the provider");
     let log = server.stop().await;
     assert!(log.contains("/console/sign-in/callback"));
