@@ -8,7 +8,7 @@ use std::time::Duration;
 use futures::future::{self, BoxFuture};
 use futures::{FutureExt, StreamExt, TryFutureExt, stream};
 use sqlx::any::{AnyRow, AnyStatement, AnyTypeInfo};
-use sqlx::{Any, AnyConnection, Connection as _, Describe, Execute, Executor, SqlStr};
+use sqlx::{Any, AnyConnection, Connection as _, Execute, Executor, SqlStr};
 
 use super::pool::{Link, Pool, Turn};
 use super::timed::{Answers, PATIENCE, Timed, within};
@@ -201,16 +201,6 @@ impl<'c> Executor<'c> for &'c mut Connection {
     {
         match self.timed() {
             Ok(timed) => timed.prepare_with(sql, parameters),
-            Err(error) => future::err(error).boxed(),
-        }
-    }
-
-    fn describe<'e>(self, sql: SqlStr) -> BoxFuture<'e, sqlx::Result<Describe<Any>>>
-    where
-        'c: 'e,
-    {
-        match self.timed() {
-            Ok(timed) => timed.describe(sql),
             Err(error) => future::err(error).boxed(),
         }
     }

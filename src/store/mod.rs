@@ -11,6 +11,7 @@ mod copy;
 mod cursors;
 mod deliveries;
 mod events;
+mod migrations;
 mod mirror_progress;
 mod mirrors;
 mod outlines;

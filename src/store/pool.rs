@@ -13,7 +13,7 @@ use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 use sqlx::any::{AnyRow, AnyStatement, AnyTypeInfo};
-use sqlx::{Any, AnyConnection, Connection as _, Describe, Execute, Executor, SqlStr};
+use sqlx::{Any, AnyConnection, Connection as _, Execute, Executor, SqlStr};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::connection::{Connection, Transaction};
@@ -213,13 +213,5 @@ impl<'c> Executor<'c> for &'_ Lane {
     {
         let lane = self.clone();
         async move { lane.acquire().await?.prepare_with(sql, parameters).await }.boxed()
-    }
-
-    fn describe<'e>(self, sql: SqlStr) -> BoxFuture<'e, sqlx::Result<Describe<Any>>>
-    where
-        'c: 'e,
-    {
-        let lane = self.clone();
-        async move { lane.acquire().await?.describe(sql).await }.boxed()
     }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures::future::BoxFuture;
 use futures::stream::{self, BoxStream};
 use futures::{FutureExt, StreamExt, TryStreamExt};
-use sqlx::{Database, Describe, Either, Execute, Executor, SqlStr};
+use sqlx::{Database, Either, Execute, Executor, SqlStr};
 
 /// How long the database may stay silent when it owes an answer.
 pub(super) const PATIENCE: Duration = Duration::from_secs(10);
@@ -62,13 +62,6 @@ impl<'c, E: Executor<'c>> Executor<'c> for Timed<E> {
         'c: 'e,
     {
         within(self.patience, self.executor.prepare_with(sql, parameters)).boxed()
-    }
-
-    fn describe<'e>(self, sql: SqlStr) -> BoxFuture<'e, sqlx::Result<Describe<E::Database>>>
-    where
-        'c: 'e,
-    {
-        within(self.patience, self.executor.describe(sql)).boxed()
     }
 }
 

@@ -4,13 +4,13 @@
 use std::collections::HashMap;
 
 use futures::TryStreamExt;
-use sqlx::migrate::{Migration, Migrator};
+use sqlx::migrate::Migrator;
 use sqlx::{AssertSqlSafe, Executor};
 
 use super::bundles::Packer;
 use super::connection::Connection;
 use super::spans::{self, Span};
-use super::{LONG_WORK, Result, Store, StoreError, sqlite, text};
+use super::{LONG_WORK, Result, Store, StoreError, migrations, sqlite, text};
 use crate::guard::Outputs;
 
 /// The migration that leaves `whole_releases` to be converted.
@@ -133,8 +133,7 @@ impl Store {
 
 /// Applies the files up to `target`, inside the caller's transaction and under its lock.
 async fn migrate(connection: &mut Connection, target: Option<i64>) -> Result<()> {
-    let inline = |migration: &Migration| Migration { no_tx: true, ..migration.clone() };
-    let mut migrator = Migrator::with_migrations(sqlx::migrate!().iter().map(inline).collect());
+    let mut migrator = Migrator::with_migrations(migrations::all());
     migrator.set_locking(false);
     // The future of `run` is not `Send`.
     let migrating = migrator.run_direct(target, connection.raw()?, false);

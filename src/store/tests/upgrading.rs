@@ -10,8 +10,7 @@ async fn open_as_released(folder: &Folder) -> AnyConnection {
     let mut old = AnyConnection::connect(&format!("{}?mode=rwc", folder.url())).await.unwrap();
     let settings = "PRAGMA journal_mode = WAL; PRAGMA secure_delete = ON; PRAGMA synchronous = OFF";
     old.execute(settings).await.unwrap();
-    let all = sqlx::migrate!();
-    let released = all.iter().filter(|migration| migration.version <= 7).cloned().collect();
+    let released = crate::store::migrations::all().into_iter().take(7).collect();
     sqlx::migrate::Migrator::with_migrations(released).run(&mut old).await.unwrap();
     old
 }

@@ -8,7 +8,7 @@ use crate::support::{project_path, run};
 
 /// Every file that the compiler reads: the sources, what they embed, and the migrations.
 fn build_inputs() -> Vec<PathBuf> {
-    let mut inputs = ["Cargo.toml", "Cargo.lock", "build.rs"].map(project_path).to_vec();
+    let mut inputs = ["Cargo.toml", "Cargo.lock"].map(project_path).to_vec();
     let mut folders = ["src", "migrations"].map(project_path).to_vec();
     while let Some(folder) = folders.pop() {
         for path in fs::read_dir(&folder).unwrap().map(|entry| entry.unwrap().path()) {
