@@ -1,8 +1,14 @@
 //! Patterns in policies: they match the whole text, case counts, and `*` is any run of characters.
 
-use serde::Serialize;
+use std::collections::BTreeSet;
 
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+use serde::{Deserialize, Serialize};
+
+/// In two patterns together. The work grows exponentially with it.
+const MAX_STARS_TO_INTERSECT: usize = 6;
+const MAX_BYTES_TO_INTERSECT: usize = 256;
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Pattern(String);
 
 impl Pattern {
@@ -66,9 +72,53 @@ impl Pattern {
         if self.covers(other) { other } else { self }.clone()
     }
 
+    /// Patterns that between them match what both match: for `a-*` and `*-b`, `a-b` and `a-*-b`. With
+    /// very many stars there would be too many, and then it is a pattern that matches more.
+    pub fn common(&self, other: &Self) -> Vec<Self> {
+        if !self.overlaps(other) {
+            return Vec::new();
+        }
+        let stars = self.0.matches('*').count() + other.0.matches('*').count();
+        let is_too_large = stars > MAX_STARS_TO_INTERSECT || self.0.len() + other.0.len() > MAX_BYTES_TO_INTERSECT;
+        if self.covers(other) || other.covers(self) || is_too_large {
+            return vec![self.narrower(other)];
+        }
+        let mut all = Vec::from_iter(intersect(&self.0, &other.0).into_iter().map(Self));
+        all.sort_by_key(|one| one.0.len());
+        let is_covered = |index: usize| all[..index].iter().any(|wider| wider.covers(&all[index]));
+        (0..all.len()).filter(|index| !is_covered(*index)).map(|index| all[index].clone()).collect()
+    }
+
     /// What comes before the first star, and after the last.
     fn ends(&self) -> Option<(&str, &str)> {
         Some((self.0.split_once('*')?.0, self.0.rsplit_once('*')?.1))
+    }
+}
+
+fn intersect(one: &str, other: &str) -> BTreeSet<String> {
+    fn split(text: &str) -> (Option<char>, &str) {
+        let mut characters = text.chars();
+        (characters.next(), characters.as_str())
+    }
+    let after = |first: char, rests: BTreeSet<String>| {
+        let longer = |rest: String| if first == '*' && rest.starts_with('*') { rest } else { format!("{first}{rest}") };
+        BTreeSet::from_iter(rests.into_iter().map(longer))
+    };
+    match (split(one), split(other)) {
+        ((None, _), (None, _)) => [String::new()].into(),
+        ((Some('*'), rest), (Some('*'), other_rest)) => {
+            after('*', &intersect(rest, other) | &intersect(one, other_rest))
+        }
+        ((Some('*'), rest), (None, _)) => intersect(rest, other),
+        // The star ends here, or takes the other's next character too.
+        ((Some('*'), rest), (Some(next), other_rest)) => {
+            &intersect(rest, other) | &after(next, intersect(one, other_rest))
+        }
+        (_, (Some('*'), _)) => intersect(other, one),
+        ((Some(next), rest), (Some(other_next), other_rest)) if next == other_next => {
+            after(next, intersect(rest, other_rest))
+        }
+        _ => BTreeSet::new(),
     }
 }
 
@@ -79,7 +129,7 @@ impl std::fmt::Display for Pattern {
 }
 
 /// Matches when any of its patterns does.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Patterns(pub Vec<Pattern>);
 
 impl Patterns {
@@ -131,6 +181,9 @@ mod tests {
                 let covers = matched.clone().all(|text| one.matches(text));
                 let expected = (covers, matched.any(|text| one.matches(text)));
                 assert_eq!((one.covers(other), one.overlaps(other)), expected, "{one} and {other}");
+                let common = Patterns(one.common(other));
+                let is_common = |text: &String| one.matches(text) && other.matches(text);
+                assert!(texts.iter().all(|text| common.matches(text) == is_common(text)), "{one} and {other}");
             }
         }
     }

@@ -5,7 +5,7 @@ import contextlib
 import tempfile
 from pathlib import Path
 
-from . import delivery, large, reads, scale
+from . import delivery, large, pressure, reads, scale
 from .rig import Rig
 
 BENCHMARKS = {
@@ -16,6 +16,10 @@ BENCHMARKS = {
     "plan": large.plan,
     "delivery": delivery.latency,
     "scale": scale.growth,
+    "policy": scale.templates,
+    "memory": pressure.large_outputs,
+    "history": pressure.long_history,
+    "fanout": pressure.first_reads,
 }
 
 parser = argparse.ArgumentParser(prog="scripts/bench")

@@ -1,10 +1,21 @@
 """How time and memory grow with the estate."""
 
+import json
+import statistics
 import time
 
 from . import states
 from .estate import Outcrop, webhook
-from .rig import Rig, cpu_seconds, fetch, free_port, peak_memory, stop, wait_until
+from .rig import (
+    OUTCROP,
+    Rig,
+    cpu_seconds,
+    fetch,
+    free_port,
+    peak_memory,
+    stop,
+    wait_until,
+)
 
 # Longer than any jittered poll interval.
 IDLE_SECONDS = 40
@@ -71,3 +82,30 @@ def measure(rig: Rig, size: int) -> None:
     )
     print("no writes" if written() == files else "THE DATABASE WAS WRITTEN")
     stop(process)
+
+
+def templates(rig: Rig) -> None:
+    """One entry that stands for 10,000 consumers, each with a mirror and a trigger."""
+    source = {"s3": {"bucket": "states-{env}", "key": "{stack}/terraform.tfstate"}}
+    environments = [f"env{index}" for index in range(10)]
+    consumer = {
+        "for_each": {"env": environments, "app": [f"app{n}" for n in range(1000)]},
+        "identities": [
+            {"issuer": "ci", "claims": {"repository": "acme/{app}", "env": "{env}"}}
+        ],
+        "reads": {"{env}-network": ["vpc_id"], "{env}-{app}-*": ["endpoint"]},
+        "produces": ["{env}-{app}"],
+        "mirrors": [{"ssm": {"prefix": "/{env}/{app}"}}],
+        "triggers": [webhook(free_port())],
+    }
+    policy = {
+        "issuers": {"ci": {"url": "https://ci.test", "audience": "outcrop"}},
+        "producers": {
+            "{env}-{stack}": {"for_each": {"env": environments}, "source": source}
+        },
+        "consumers": {"{env}-{app}": consumer},
+    }
+    rig.write("policies/policy.yaml", json.dumps(policy))
+    runs = [rig.timed(OUTCROP, "policy", "check", "policies") for _ in range(5)]
+    seconds, peak = (statistics.median(figures) for figures in zip(*runs))
+    print(f"loading 10,000 expanded consumers: {seconds:.2f} s, {peak:.0f} MiB")

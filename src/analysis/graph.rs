@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::pattern::Pattern;
-use crate::policy::{Consumer, Policy};
+use crate::policy::Consumer;
 
 /// More than any diagram can show.
 pub const MAX_EDGES: usize = 100_000;
@@ -73,14 +73,17 @@ pub struct Graph<'a> {
 }
 
 impl<'a> Graph<'a> {
-    /// `producers` are the names in force, which the policy alone lacks if it discovers some.
-    pub fn new<'p>(policy: &'a Policy, producers: impl IntoIterator<Item = &'p str>) -> Self {
+    /// `consumers` must be in the order of their names.
+    pub fn new<'p>(
+        consumers: impl IntoIterator<Item = &'a Consumer>,
+        producers: impl IntoIterator<Item = &'p str>,
+    ) -> Self {
         let mut producers: Vec<_> = producers.into_iter().collect();
         producers.sort_unstable();
         producers.dedup();
-        let consumers: Vec<&Consumer> = policy.consumers.values().map(AsRef::as_ref).collect();
+        let consumers = Vec::from_iter(consumers);
         let nodes: Vec<_> = (producers.iter().map(|name| Node::Producer((*name).to_owned())))
-            .chain(policy.consumers.keys().cloned().map(Node::Consumer))
+            .chain(consumers.iter().map(|consumer| Node::Consumer(consumer.name.clone())))
             .collect();
         let (mut forward, mut backward) =
             (vec![Vec::new(); nodes.len()], vec![Vec::new(); nodes.len()]);
@@ -283,7 +286,7 @@ fn walk(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::policy::{PolicyFile, parse};
+    use crate::policy::{Policy, PolicyFile, parse};
 
     fn policy(consumers: &str) -> Policy {
         let text = format!(
@@ -309,7 +312,10 @@ mod tests {
   app: { reads: { '*-eu': [host] } }
   idle: { reads: { undiscovered: [a] } }",
         );
-        let graph = Graph::new(&policy, ["net", "db-us", "db-eu", "nets"]);
+        let graph = Graph::new(
+            policy.consumers.values().map(AsRef::as_ref),
+            ["net", "db-us", "db-eu", "nets"],
+        );
         let (net, app) = (Node::Producer("net".into()), Node::Consumer("app".into()));
         assert_eq!(spelt(graph.downstream(&net).unwrap()), "(db) db-eu db-us (app)");
         assert_eq!(spelt(graph.upstream(&app).unwrap()), "db-eu (db) net");
@@ -334,7 +340,9 @@ mod tests {
   own: { reads: { '*': [x] }, produces: own }
   watcher: { reads: { '*': [x] } }",
         );
-        let cycles = Graph::new(&policy, ["a", "b", "c", "own"]).cycles();
+        let cycles =
+            Graph::new(policy.consumers.values().map(AsRef::as_ref), ["a", "b", "c", "own"])
+                .cycles();
         let cycles = cycles.iter().map(|cycle| [spelt(&cycle.members), spelt(&cycle.path)]);
         assert_eq!(
             Vec::from_iter(cycles),
@@ -351,7 +359,10 @@ mod tests {
         });
         let wide = (0..1000).map(|index| format!("  wide{index}: {{ reads: {{ '*': [x] }} }}\n"));
         let policy = policy(&ring.chain(wide).collect::<String>());
-        let graph = Graph::new(&policy, names.iter().map(String::as_str));
+        let graph = Graph::new(
+            policy.consumers.values().map(AsRef::as_ref),
+            names.iter().map(String::as_str),
+        );
         assert_eq!(graph.forward.iter().map(Vec::len).sum::<usize>(), 15_000);
         assert_eq!(graph.downstream(&Node::Producer("p0".into())).unwrap().len(), 2999);
         let drawing = graph.draw(None, 5000).unwrap();

@@ -7,9 +7,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
+use crate::analysis::breakage::BrokenGrant;
 use crate::broker::Freshness;
 use crate::broker::reads::MirrorProgress;
 use crate::guard::{Reason, Shareable};
+use crate::policy::Remit;
 use crate::release::{Changes, HoldKind};
 use crate::state::plan::KnownMirror;
 
@@ -136,6 +138,15 @@ pub struct Refreshed {
     pub freshness: Freshness,
     /// Whether the source is known to have no state.
     pub no_state: bool,
+    /// Whether it is meant to have none at times.
+    #[serde(default)]
+    pub ephemeral: bool,
+    /// Whether it has a state that has never had an output.
+    #[serde(default)]
+    pub no_outputs: bool,
+    /// Grants that name an output which the release does not give.
+    #[serde(default)]
+    pub broken_grants: Vec<BrokenGrant>,
     /// Why the state that was read is not released.
     pub hold: Option<HoldSummary>,
     /// Only with `wait`.
@@ -156,6 +167,9 @@ pub struct Whoami {
     pub subject: Option<String>,
     pub consumers: Vec<ConsumerGrants>,
     pub operators: Vec<String>,
+    /// What those operators look after. Null if there are none.
+    #[serde(default)]
+    pub remit: Option<Remit>,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]

@@ -30,7 +30,16 @@ pub struct Call {
 impl Call {
     /// The broker's answer, with a refusal worded for this caller.
     pub fn granted<T>(&self, result: Result<T, Refusal>) -> Result<T, Problem> {
-        result.map_err(|refusal| Problem::of(refusal, self.session.is_operator()))
+        result.map_err(|refusal| self.problem(refusal, self.request.match_info().get("producer")))
+    }
+
+    /// Only the producer's own operators learn why its check failed.
+    pub fn problem(&self, refusal: Refusal, producer: Option<&str>) -> Problem {
+        let remit = &self.session.caller.remit;
+        Problem::of(
+            refusal,
+            producer.map_or(remit.is_everything(), |name| remit.has_producer(name)),
+        )
     }
 
     pub fn operator(&self) -> Result<Operator<'_>, Problem> {

@@ -91,6 +91,10 @@ impl Problem {
             Refusal::NoSuchRelease => {
                 missing("no_such_release", "The producer has no such release.")
             }
+            Refusal::NoOutputs => missing(
+                "no_such_release",
+                "The producer's state has no outputs, so there is no release. Only its root module's `output` blocks are shared.",
+            ),
             Refusal::NoSuchOutput => missing("no_such_output", "The release has no such output."),
             Refusal::NoSuchWithdrawal => {
                 missing("no_such_withdrawal", "That output has not been withdrawn.")

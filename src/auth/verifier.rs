@@ -14,7 +14,7 @@ use serde::Deserialize;
 
 use super::keys::KeySet;
 use super::{AuthError, invalid};
-use crate::policy::{Claims, Consumer, Grant, Issuer, KeySource, Policy, Principal};
+use crate::policy::{Claims, Consumer, Grant, Issuer, KeySource, Policy, Principal, Remit};
 
 pub use proof::Proof;
 
@@ -29,6 +29,8 @@ pub struct Caller {
     pub principal: Principal,
     pub consumers: Vec<Arc<Consumer>>,
     pub operators: Vec<String>,
+    /// What those operators look after.
+    pub remit: Remit,
     /// The same for all callers that have these consumers and operators.
     pub audience: Arc<str>,
     /// To verify again under a newer policy.
@@ -131,6 +133,7 @@ impl Verifier {
         Caller {
             principal,
             consumers,
+            remit: self.policy.remit_of(&operators),
             operators,
             audience,
             token: token.into(),

@@ -1,7 +1,6 @@
 //! Stores events, and shows each in the log and the metrics. The database queues an event's alerts
 //! in the transaction that stores it.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,7 +11,7 @@ use super::metrics::Metrics;
 use super::wakeups::Wakeups;
 use crate::policy::{ALERTS, Policy};
 use crate::release::{Event, EventKind};
-use crate::store::{Store, StoreError, TriggerWrites};
+use crate::store::{Store, StoreError, Subscriptions, TriggerWrites};
 
 /// A failure becomes an event once it has outlasted this many poll intervals, so that a blip does not.
 const POLLS_OF_PATIENCE: u32 = 2;
@@ -98,10 +97,10 @@ impl EventLog {
     }
 }
 
-/// Pairs of an event's kind and the name of an alert that wants it.
-fn subscriptions(policy: &Policy) -> BTreeSet<(String, String)> {
-    let pairs = policy.alerts.iter().flat_map(|(name, alert)| {
-        alert.on.iter().map(move |kind| (kind.as_str().to_owned(), name.clone()))
+fn subscriptions(policy: &Policy) -> Subscriptions {
+    let all = policy.alerts.iter().flat_map(|(name, alert)| {
+        let key = |kind: &EventKind| (kind.as_str().to_owned(), name.clone());
+        alert.on.iter().map(move |kind| (key(kind), alert.remit.clone()))
     });
-    pairs.collect()
+    all.collect()
 }

@@ -110,6 +110,7 @@ impl Broker {
         let Base { store, events, wakeups, metrics, tasks, .. } = base;
         tasks.supervise("policy", (activation, policy_folder.clone()), Activation::follow_folder);
         tasks.supervise("keys", config.clone(), Config::keep_keys_fresh);
+        tasks.supervise("clearing", enroller.clone(), Enroller::keep_clearing);
         tasks.supervise("purges", mirrors.clone(), Mirrors::watch_purges);
         tasks.supervise("mirror_health", mirrors.clone(), Mirrors::watch_health);
         tasks.supervise("answers", reads.clone(), Reads::keep_sweeping);

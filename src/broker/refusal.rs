@@ -17,6 +17,8 @@ pub enum Refusal {
     NoSuchProducer,
     NoState,
     NoSuchRelease,
+    /// The state has never had any.
+    NoOutputs,
     NoSuchOutput,
     NoSuchWithdrawal,
     NoSuchMirror,

@@ -80,12 +80,14 @@ impl Whoami {
 }
 
 fn describe_caller(
-    bodies::Whoami { issuer, subject, consumers, operators }: bodies::Whoami,
+    bodies::Whoami { issuer, subject, consumers, operators, remit }: bodies::Whoami,
 ) -> String {
     let subject = subject.as_deref().unwrap_or("A token");
     let mut text = output::printable(&format!("{subject} from the issuer {issuer}")) + "\n";
     if !operators.is_empty() {
-        text += &format!("Operator: {}\n", operators.join(", "));
+        let scope =
+            remit.filter(|remit| !remit.is_everything()).map(|remit| format!(", for {remit}"));
+        text += &format!("Operator: {}{}\n", operators.join(", "), scope.unwrap_or_default());
     }
     let grants = consumers.iter().flat_map(|consumer| {
         consumer.reads.iter().map(|(producer, outputs)| {

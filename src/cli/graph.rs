@@ -88,7 +88,8 @@ fn draw_folder(folder: &Path, around: Option<&Node>) -> anyhow::Result<Drawing> 
     });
     let named = named.filter(|pattern| pattern.is_literal()).map(|pattern| pattern.as_str());
     let producers = policy.producers.keys().map(String::as_str).chain(named);
-    let drawing = graph::Graph::new(&policy, producers).draw(around, MAX_EDGES);
+    let drawing = graph::Graph::new(policy.consumers.values().map(AsRef::as_ref), producers)
+        .draw(around, MAX_EDGES);
     drawing.context("the graph has no such name")
 }
 

@@ -1,5 +1,6 @@
 //! The command line.
 
+mod catalog;
 mod client;
 mod completions;
 mod configurations;
@@ -60,6 +61,8 @@ enum Command {
     Doctor(doctor::Doctor),
     /// Read a producer's outputs from a server
     Get(get::Get),
+    /// List the outputs that there are to ask for, and the lines that would grant them
+    Catalog(catalog::Catalog),
     /// Show which consumers and grants a token has
     Whoami(get::Whoami),
     /// Say why a token can or cannot read something
@@ -118,6 +121,7 @@ impl Command {
             Self::Exec(command) => command.run().await,
             Self::Doctor(command) => command.run().await,
             Self::Get(command) => command.run().await,
+            Self::Catalog(command) => command.run().await,
             Self::Whoami(command) => command.run().await,
             Self::Explain(command) => command.run().await,
             Self::Refresh(command) => command.run().await,

@@ -4,6 +4,7 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use serde::Serialize;
+use serde_json::value::RawValue;
 
 use super::Outcome;
 use crate::api::bodies::Values;
@@ -95,12 +96,8 @@ pub fn table<const COLUMNS: usize>(
 
 pub fn values_table(outputs: &Values) -> String {
     let shared = outputs.values.iter().map(|(name, value)| {
-        let ty = outputs
-            .types
-            .get(name)
-            .and_then(|ty| serde_json::from_str(ty.get()).ok())
-            .unwrap_or_default();
-        [name.clone(), type_name(&ty), shortened(value.get(), MAX_VALUE_CHARS)]
+        let ty = outputs.types.get(name).map_or("-".into(), |ty| type_name(ty));
+        [name.clone(), ty, shortened(value.get(), MAX_VALUE_CHARS)]
     });
     let withheld = outputs.withheld.iter().map(|(name, reason)| {
         [name.clone(), "-".into(), format!("(withheld: {})", reason.as_str())]
@@ -109,9 +106,12 @@ pub fn values_table(outputs: &Values) -> String {
 }
 
 /// A type as HCL writes it, without the members of objects and tuples.
-fn type_name(ty: &serde_json::Value) -> String {
-    match ty.as_str().or(ty[0].as_str()).unwrap_or("-") {
-        collection @ ("list" | "set" | "map") => format!("{collection}({})", type_name(&ty[1])),
-        name => name.to_owned(),
+pub fn type_name(ty: &RawValue) -> String {
+    fn spell(ty: &serde_json::Value) -> String {
+        match ty.as_str().or(ty[0].as_str()).unwrap_or("-") {
+            collection @ ("list" | "set" | "map") => format!("{collection}({})", spell(&ty[1])),
+            name => name.to_owned(),
+        }
     }
+    spell(&serde_json::from_str(ty.get()).unwrap_or_default())
 }

@@ -18,6 +18,9 @@ pub struct Refresh {
     /// Return only when any apply has ended and every mirror is current
     #[arg(long, env = "OUTCROP_WAIT")]
     wait: bool,
+    /// Wait, and exit with status 1 if an output that a consumer is granted by name is no longer shared
+    #[arg(long, env = "OUTCROP_FAIL_ON_BREAKING")]
+    fail_on_breaking: bool,
     /// How long to wait
     #[arg(long, env = "OUTCROP_TIMEOUT", value_name = "DURATION", default_value = "10m", value_parser = crate::time::parse_duration)]
     timeout: Duration,
@@ -26,7 +29,9 @@ pub struct Refresh {
 }
 
 impl Refresh {
-    pub async fn run(self) -> Outcome {
+    pub async fn run(mut self) -> Outcome {
+        // During an apply, the release is still the one before it.
+        self.wait |= self.fail_on_breaking;
         let (began, mut confirm) = (Instant::now(), None);
         loop {
             let request =
@@ -37,7 +42,17 @@ impl Refresh {
                 .await?;
             // By the next request, the state may be that of a later apply which failed.
             confirm = Some(false);
-            let Refreshed { release, freshness, no_state, hold, mirrors, .. } = reply.parse()?;
+            let Refreshed {
+                release,
+                freshness,
+                no_state,
+                ephemeral,
+                no_outputs,
+                broken_grants,
+                hold,
+                mirrors,
+                ..
+            } = reply.parse()?;
             let mirrors = mirrors.unwrap_or_default();
             let blocking = hold.filter(|hold| hold.reasons != [HoldKind::Applying]);
             let unfinished = match freshness {
@@ -52,9 +67,18 @@ impl Refresh {
                 tokio::time::sleep(Duration::from_secs(1)).await;
                 continue;
             }
-            let printed = self
-                .client
-                .print(&reply, |_: Refreshed| output::at_release(&self.producer, release) + "\n");
+            let printed = self.client.print(&reply, |_: Refreshed| {
+                match (no_state && ephemeral, no_outputs) {
+                    (true, _) => format!("{} is ephemeral, and has no state.\n", self.producer),
+                    (_, true) => {
+                        format!("{} has no release: its state has no outputs.\n", self.producer)
+                    }
+                    _ => output::at_release(&self.producer, release) + "\n",
+                }
+            });
+            for broken in &broken_grants {
+                output::warn(&output::printable(&format!("warning: {broken}")));
+            }
             if !mirrors.unmirrored.is_empty() {
                 output::warn(&format!(
                     "warning: not mirrored: {}. `outcrop status` says why",
@@ -67,7 +91,7 @@ impl Refresh {
                     HoldKind::describe(&hold.reasons),
                     hold.id
                 ),
-                (_, None) if no_state => bail!(
+                (_, None) if no_state && !ephemeral => bail!(
                     "the producer has no state: is its `source` where this stack writes? [no_state]"
                 ),
                 _ if mirrors.failing > 0 => bail!(
@@ -77,6 +101,9 @@ impl Refresh {
                 (_, Some(why)) if self.wait => bail!("gave up waiting: {why}"),
                 (_, Some(why)) => output::warn(&format!("note: {why}")),
                 (None, None) => {}
+            }
+            if self.fail_on_breaking && broken_grants.iter().any(|broken| broken.was_shared) {
+                bail!("the release lacks outputs that consumers are granted by name [breaking]");
             }
             return printed;
         }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::parts::{Health, Tone, condition, counted, sentence};
 use super::visit::Visit;
+use crate::analysis::breakage::BrokenGrant;
 use crate::analysis::graph::Node;
 use crate::api::Problem;
 use crate::broker::operator::Operator;
@@ -46,6 +47,7 @@ impl Concerns {
                 }));
             }
         }
+        concerns.extend(status.feeds().flat_map(|producer| broken_grants(operator, producer)));
         concerns.extend(mirrors(status).chain(triggers.iter().filter_map(trigger)));
         concerns.extend(installation(status));
         let mut health = BTreeMap::new();
@@ -62,7 +64,7 @@ impl Concerns {
         for (cause, label) in
             [(Condition::Failing, "producer failing"), (Condition::Held, "producer held")]
         {
-            for producer in status.producers.iter().filter(|producer| producer.condition == cause) {
+            for producer in status.feeds().filter(|producer| producer.condition == cause) {
                 for (consumer, _) in operator.grantees(&producer.name) {
                     let node = Node::Consumer(consumer.name.clone());
                     health.entry(node).or_insert((Tone::Warn, label));
@@ -123,10 +125,25 @@ fn sources(producer: &ProducerStatus) -> Vec<(Health, String)> {
     failure.map(|error| (condition(Condition::Failing), sentence(&error.detail))).collect()
 }
 
+/// At the producer if that is the operator's, and else at the first consumer.
+fn broken_grants(operator: &Operator, producer: &ProducerStatus) -> Vec<Concern> {
+    let concern = |broken: &BrokenGrant| {
+        let (node, text) = match operator.remit().has_producer(&producer.name) {
+            true => (Some(Node::Producer(producer.name.clone())), sentence(&broken.to_string())),
+            false => (
+                broken.consumers.first().cloned().map(Node::Consumer),
+                format!("{}: {broken}.", producer.name),
+            ),
+        };
+        Concern { health: (Tone::Bad, "broken grant"), node, text }
+    };
+    producer.broken_grants.iter().map(concern).collect()
+}
+
 /// One for each mirror, however many producers it serves.
 fn mirrors(status: &Status) -> impl Iterator<Item = Concern> {
     let mut troubles = BTreeMap::<_, (String, usize)>::new();
-    for producer in &status.producers {
+    for producer in status.feeds() {
         for mirror in &producer.mirrors {
             let first = mirror.problems.iter().next();
             let first = first.map(|(output, why)| format!("{}/{output}: {why}", producer.name));

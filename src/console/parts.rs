@@ -5,9 +5,10 @@ use maud::{Markup, html};
 use url::form_urlencoded;
 
 use crate::analysis::graph::Node;
+use crate::broker::operator::Operator;
 use crate::broker::operator::status::Condition;
 use crate::guard::Reason;
-use crate::policy::{Consumer, Grant};
+use crate::policy::is_name;
 use crate::release::Changes;
 use crate::trigger::DeliveryState;
 
@@ -102,8 +103,9 @@ pub fn producer(name: &str) -> Markup {
     html! { a.name href=(producer_url(name)) { (name) } }
 }
 
+/// Other teams' consumers come as a count, which has no page.
 pub fn consumer(name: &str) -> Markup {
-    html! { a.name href=(consumer_url(name)) { (name) } }
+    html! { @if is_name(name) { a.name href=(consumer_url(name)) { (name) } } @else { (muted(name)) } }
 }
 
 pub fn node(node: &Node) -> Markup {
@@ -256,9 +258,8 @@ pub fn muted(text: &str) -> Markup {
 }
 
 /// Those of a producer's grantees that are granted this output.
-pub fn granted(grantees: &[(&Consumer, Grant)], output: &str) -> Markup {
-    let granted = grantees.iter().filter(|(_, grant)| grant.covers(output));
-    consumers(granted.map(|(consumer, _)| &consumer.name))
+pub fn granted(operator: &Operator, producer: &str, output: &str) -> Markup {
+    consumers(&operator.granted_to(producer, |grant| grant.covers(output)))
 }
 
 pub fn consumers<'a>(names: impl IntoIterator<Item = &'a String>) -> Markup {

@@ -228,7 +228,7 @@ impl Findings {
             evidence: verdict.cause.evidence,
             withheld: verdict.withheld,
             address: verdict.cause.address.clone(),
-            advice: format!("trust: [{}]", yaml_text(name)),
+            advice: advice_to_trust([name.as_str()]),
         };
         let remembered =
             self.verdicts.iter().filter(|(_, verdict)| verdict.remembered).map(|(name, _)| {
@@ -242,7 +242,12 @@ impl Findings {
     }
 }
 
-fn yaml_text(name: &str) -> String {
+pub fn advice_to_trust<'a>(outputs: impl IntoIterator<Item = &'a str>) -> String {
+    format!("trust: [{}]", Vec::from_iter(outputs.into_iter().map(yaml_text)).join(", "))
+}
+
+/// Quoted only if it has to be.
+pub fn yaml_text(name: &str) -> String {
     let is_plain = name.starts_with(|first: char| first.is_alphabetic() || first == '_')
         && name.chars().all(|character| character.is_alphanumeric() || "_-".contains(character))
         && !name.eq_ignore_ascii_case("null");

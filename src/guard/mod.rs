@@ -30,7 +30,7 @@ mod urls;
 use std::collections::BTreeSet;
 use std::io::Read;
 
-pub use findings::{Finding, Findings, Report};
+pub use findings::{Finding, Findings, Report, advice_to_trust, yaml_text};
 pub use outputs::{Outputs, Reason, Shareable};
 
 use crate::pattern::Patterns;

@@ -58,7 +58,7 @@ impl Scanner {
         let (bucket, prefix) = location.split_once('/').unwrap_or((location, ""));
         let any = Place::new("s3", json!({"bucket": bucket, "key": "any"}));
         let any = any.map_err(|why| anyhow!("s3://{location}: {why}"))?.source;
-        let listing = self.0.sources.list(&any, &Scope { prefix, depth: usize::MAX }).await?;
+        let listing = self.0.sources.list(&any, &Scope { prefix, depth: None }).await?;
         let is_beside =
             |key: &str| [".tflock", ".backup", "/"].iter().any(|ending| key.ends_with(ending));
         let keys = listing.iter().filter(|(key, _)| !is_beside(key));

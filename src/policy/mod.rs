@@ -1,12 +1,13 @@
 //! Policies: their model, how they are read and validated, and the views that they grant. Pure.
 //!
 //! Each part imports only those before it: `syntax`, `sources`, `mirrors`, `triggers`, `model`,
-//! `discovery`, `checks`, `parse`, `schema`. The rest of the crate uses the flat names below.
+//! `discovery`, `checks`, `entries`, `parse`, `schema`. The rest of the crate uses the flat names below.
 
 mod checks;
 #[cfg(test)]
 mod digest_tests;
 mod discovery;
+mod entries;
 mod mirrors;
 mod model;
 mod parse;
@@ -14,27 +15,30 @@ mod schema;
 mod sources;
 mod syntax;
 #[cfg(test)]
+mod template_tests;
+#[cfg(test)]
 mod tests;
 mod triggers;
 
 pub use checks::CaseResult;
-pub use discovery::{Binding, FamilyListing, Occupancy, Roster, Scope};
+pub use discovery::{Binding, FamilyListing, Occupancy, Roster, Scope, Unshared};
+pub use entries::{PolicyFile, expanded};
 pub use mirrors::{
     AppConfigurationAccess, AppConfigurationMirror, ConsulMirror, Encoding, Layout, Mirror,
     MirrorKind, SsmMirror, Tier,
 };
 pub use model::{
-    Asker, ClaimRule, Claims, Console, Consumer, Deprecation, Difference, Family, Grant, Identity,
-    Issuer, KeySource, NearMiss, OidcClient, Policy, Principal, Producer, Readership, View,
+    ClaimRule, Claims, Console, Consumer, Deprecation, Difference, Family, Grant, Identity, Issuer,
+    KeySource, NearMiss, OidcClient, Policy, Principal, Producer, Readership, View,
 };
-pub use parse::{PolicyFile, parse};
+pub use parse::parse;
 pub use schema::schema;
 pub use sources::{
     AwsAccess, AzureCloud, AzureSource, BlobCredential, ClientTls, Encryption, EntraAccess,
     EntraProof, EventQueue, GcsSource, GitLabState, GoogleCredential, HcpSource, HttpSource,
     KeyProvider, KmsKey, LocalSource, PgSource, S3Source, Source, StateKey,
 };
-pub use syntax::{Diagnostic, MAX_ERRORS, Secret, is_name, quoted};
+pub use syntax::{Diagnostic, MAX_ERRORS, Remit, Secret, is_name, quoted};
 pub use triggers::{
     ALERTS, Atlantis, Dispatch, Github, GithubApp, GithubCredential, Gitlab, Hcp, Trigger,
     TriggerKind, Webhook,

@@ -1,59 +1,38 @@
 //! Merges policy files into one policy, or gives the reasons why they are not one.
 
-use std::cell::RefCell;
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::collections::{BTreeMap, HashMap};
+use std::path::Path;
 use std::sync::Arc;
 
-use super::checks::breadth;
+use super::checks::{breadth, overlaps};
+use super::entries::{CONSOLE, Documents, PolicyFile, Written};
 use super::mirrors::Mirror;
 use super::model::{
-    Case, ClaimRule, Console, Consumer, Family, Identity, Issuer, Policy, Producer, References,
+    Case, ClaimRule, Console, Consumer, Family, Identity, Issuer, OperatorEntry, Policy, Producer,
+    References,
 };
 use super::sources::EventQueue;
 use super::syntax::{
-    Diagnostic, Field, MAX_NAME_BYTES, Record, Template, advice, first_errors, is_name, quoted,
-    yaml,
+    Diagnostic, FOR_EACH, Field, Instance, MAX_NAME_BYTES, Record, Remit, Template, advice,
+    first_errors, is_name, once_for_each_line, quoted,
 };
 use super::triggers::{Alert, Trigger};
 use crate::pattern::{Pattern, Patterns};
 
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct PolicyFile {
-    pub path: PathBuf,
-    /// The text, or why it could not be read.
-    pub text: Result<String, String>,
-}
+/// Each is listed by itself, and compared with every other.
+const MAX_FAMILIES: usize = 2000;
+/// Advice compares a name with every defined one, which is too slow for each instance of a template.
+const ERRORS_WITH_ADVICE: usize = 100;
 
 pub fn parse(folder: &Path, files: &[PolicyFile]) -> Result<Policy, Vec<Diagnostic>> {
-    let mut unreadable = Vec::new();
-    let mut documents = Vec::new();
-    for PolicyFile { path, text } in files {
-        match text.as_deref().map_err(|why| (0, why.clone())).and_then(yaml::documents) {
-            Ok(nodes) => documents.extend(nodes.into_iter().map(|node| (path, node))),
-            Err((line, message)) => {
-                unreadable.push(Diagnostic { file: path.clone(), line, message })
-            }
-        }
-    }
-    let mut sections = Sections { complete: unreadable.is_empty(), ..Sections::default() };
-    let (diagnostics, paths) = (RefCell::new(unreadable), RefCell::default());
-    for (file, node) in &documents {
-        sections.add(Field {
-            key: "policy",
-            file,
-            line: node.line,
-            node,
-            diagnostics: &diagnostics,
-            paths: &paths,
-        });
-    }
-    let families = sections.producers.keys().filter(|name| Family::is_name(name));
-    sections.families = families.map(|name| Template::parse(name)).collect();
+    let documents = Documents::read(files);
+    let is_readable = documents.diagnostics.borrow().is_empty();
+    let entries = documents.entries();
+    let sections = Sections::of(&entries, is_readable);
     let policy = sections.policy();
     let warnings = sections.warnings(&policy);
 
-    let mut diagnostics = diagnostics.take();
+    let mut diagnostics = documents.diagnostics.take();
     if diagnostics.is_empty()
         && policy.producers.is_empty()
         && policy.families.is_empty()
@@ -61,7 +40,7 @@ pub fn parse(folder: &Path, files: &[PolicyFile]) -> Result<Policy, Vec<Diagnost
     {
         let message =
             "the policy is empty: no .yaml or .yml file here defines a producer or a consumer";
-        diagnostics.push(Diagnostic { file: folder.to_owned(), line: 0, message: message.into() });
+        diagnostics.push(Diagnostic::new(folder, 0, message.into()));
     }
     if diagnostics.is_empty() {
         Ok(Policy { warnings, ..policy })
@@ -85,38 +64,46 @@ struct Sections<'a> {
     console: Section<'a>,
     /// The names in `producers` that have placeholders.
     families: Vec<Template>,
-    /// False if a file was unreadable: a name that seems undefined may be in it.
+    /// False if a file or a `for_each` was unreadable: a name that seems undefined may be in it.
     complete: bool,
 }
 
 impl<'a> Sections<'a> {
-    fn add(&mut self, document: Field<'a>) {
-        document.record(|record| {
-            for (key, section) in [
-                ("issuers", &mut self.issuers),
-                ("producers", &mut self.producers),
-                ("consumers", &mut self.consumers),
-                ("operators", &mut self.operators),
-                ("events", &mut self.events),
-                ("alerts", &mut self.alerts),
-                ("tests", &mut self.tests),
-            ] {
-                for entry in record.get(key).map(Field::entries).unwrap_or_default() {
-                    define(section, entry, key == "producers" && Family::is_name(entry.key));
-                }
+    fn of(entries: &'a [Written], is_readable: bool) -> Self {
+        let complete = is_readable && entries.iter().all(Written::is_complete);
+        let mut sections = Self { complete, ..Self::default() };
+        for (written, entry) in
+            entries.iter().flat_map(|one| one.fields().map(move |field| (one, field)))
+        {
+            let is_family = written.section == "producers" && Family::is_name(entry.key);
+            if is_family && sections.families.len() == MAX_FAMILIES {
+                entry
+                    .report("over 2,000 entries discover states: have one entry find more of them");
+                continue;
             }
-            if let Some(entry) = record.get("console") {
-                define(&mut self.console, entry, false);
-            }
-            Some(())
-        });
+            sections.families.extend(is_family.then(|| Template::parse(entry.key)));
+            let section = match written.section {
+                "issuers" => &mut sections.issuers,
+                "producers" => &mut sections.producers,
+                "consumers" => &mut sections.consumers,
+                "operators" => &mut sections.operators,
+                "events" => &mut sections.events,
+                "alerts" => &mut sections.alerts,
+                CONSOLE => &mut sections.console,
+                _ => &mut sections.tests,
+            };
+            define(section, entry, is_family);
+        }
+        sections
     }
 
     fn policy(&self) -> Policy {
         let issuers = read_all(&self.issuers, |_, record| Issuer::read(record));
         let mut mirrors = Vec::new();
-        let entries =
-            read_all(&self.producers, |name, record| self.producer(name, record, &issuers));
+        let entries = read_all(&self.producers, |entry, record| {
+            record.optional(breadth::WAIVER, Field::flag);
+            Producer::read(entry, record, &|field| self.identities(field, &issuers)).map(Arc::new)
+        });
         let (families, producers): (BTreeMap<_, _>, _) =
             entries.into_iter().partition(|(name, _)| Family::is_name(name));
         let family = |(name, entry): (String, _)| {
@@ -126,33 +113,40 @@ impl<'a> Sections<'a> {
             .iter()
             .filter_map(|(name, producer)| Some((self.producers.get(&**name)?, producer)))
         {
-            if Template::parse(&producer.source.location()).most_placeholders_in_a_level() > 0 {
+            if Template::parse(&producer.source.location()).has_placeholders() {
                 field.report(
                     "the source has a placeholder, so the name needs it too, as in \"{stack}\"",
                 );
             }
         }
-        let console = read_all(&self.console, |_, record| {
-            Console::read(record, |field, name| {
-                self.check_reference(field, "issuer", name, &self.issuers)
+        let console = self.console.get(CONSOLE).and_then(|entry| {
+            entry.record(|record| {
+                Console::read(record, |field, name| {
+                    self.check_reference(field, "issuer", name, &self.issuers)
+                })
             })
         });
         let policy = Policy {
             producers,
             families: families.into_iter().filter_map(family).collect(),
             events: read_all(&self.events, |_, record| EventQueue::read(record)),
-            alerts: read_all(&self.alerts, |name, record| Alert::read(name, record)),
-            consumers: read_all(&self.consumers, |name, record| {
-                Some(self.consumer(name, record, &issuers, &mut mirrors))
+            alerts: read_all(&self.alerts, |entry, record| Alert::read(entry.key, record)),
+            consumers: read_all(&self.consumers, |entry, record| {
+                Some(self.consumer(entry, record, &issuers, &mut mirrors))
             }),
             operators: read_all(&self.operators, |_, record| {
                 record.optional(breadth::WAIVER, Field::flag);
-                Some(self.identities(record, &issuers))
+                let identities =
+                    record.get("identities").map(|field| self.identities(field, &issuers));
+                Some(OperatorEntry {
+                    identities: identities.unwrap_or_default(),
+                    remit: Remit::read(record),
+                })
             }),
-            tests: read_all(&self.tests, |name, record| self.case(name, record)),
+            tests: read_all(&self.tests, |entry, record| self.case(entry, record)),
             warnings: Vec::new(),
             issuers,
-            console: console.into_values().next().unwrap_or_default(),
+            console: console.unwrap_or_default(),
         };
         report_overlaps(&mirrors);
         policy
@@ -162,18 +156,33 @@ impl<'a> Sections<'a> {
         let consumers = policy.consumers.iter().filter_map(|(name, consumer)| {
             Some(breadth::of_consumer(policy, *self.consumers.get(&**name)?, consumer))
         });
-        let operators = policy.operators.iter().filter_map(|(name, identities)| {
-            Some(breadth::of_operator(policy, *self.operators.get(&**name)?, identities))
+        let operators = policy.operators.iter().filter_map(|(name, entry)| {
+            Some(breadth::of_operator(policy, *self.operators.get(&**name)?, &entry.identities))
         });
-        let producers = policy.producer_entries().filter_map(|producer| {
-            breadth::of_producer(*self.producers.get(&*producer.name)?, producer)
-        });
-        let mut warnings: Vec<_> = consumers.chain(operators).flatten().chain(producers).collect();
-        warnings.sort();
-        warnings
+        let producers = self.producers.values().map(|entry| breadth::of_producer(*entry));
+        let warnings = consumers.chain(operators).chain(producers).flatten();
+        once_for_each_line(warnings.chain(self.overlap_warnings(policy)).collect())
     }
 
-    fn case(&self, name: &str, record: &mut Record) -> Option<Case> {
+    fn overlap_warnings(&self, policy: &Policy) -> Vec<Diagnostic> {
+        let (entries, families): (Vec<_>, Vec<_>) = (policy.families.iter())
+            .filter_map(|family| Some((*self.producers.get(&*family.entry.name)?, family.as_ref())))
+            .filter(|(entry, _)| !breadth::is_waived(*entry))
+            .unzip();
+        let warn = |(later, earlier, what): (usize, usize, String)| {
+            let (entry, other) = (entries[later], entries[earlier]);
+            entry.remark(format!(
+                "the producer {} overlaps {} at {}. It {what}, or say `{}: true`",
+                quoted(entry.key),
+                quoted(other.key),
+                other.position(),
+                breadth::WAIVER
+            ))
+        };
+        overlaps::among(&families).into_iter().map(warn).collect()
+    }
+
+    fn case(&self, entry: Field, record: &mut Record) -> Option<Case> {
         let name_in = |field: Field, what, section| {
             field.text().inspect(|name| self.check_reference(field, what, name, section))
         };
@@ -182,21 +191,12 @@ impl<'a> Sections<'a> {
             consumer: &|field| name_in(field, "consumer", &self.consumers),
             grant: &|field| self.grant(field),
         };
-        Case::read(*self.tests.get(name)?, record, &known)
-    }
-
-    fn producer(
-        &self,
-        name: &str,
-        record: &mut Record,
-        issuers: &BTreeMap<String, Issuer>,
-    ) -> Option<Arc<Producer>> {
-        Producer::read(name, record, |record| self.identities(record, issuers)).map(Arc::new)
+        Case::read(entry, record, &known)
     }
 
     fn consumer(
         &self,
-        name: &str,
+        entry: Field,
         record: &mut Record<'a>,
         issuers: &BTreeMap<String, Issuer>,
         all_mirrors: &mut Vec<(Field<'a>, Mirror)>,
@@ -212,8 +212,10 @@ impl<'a> Sections<'a> {
         record.optional(breadth::WAIVER, Field::flag);
         all_mirrors.extend(mirrors.iter().cloned());
         Arc::new(Consumer {
-            name: name.to_owned(),
-            identities: self.identities(record, issuers),
+            name: entry.key.to_owned(),
+            declaration: entry.declaration(),
+            identities: (record.get("identities").map(|field| self.identities(field, issuers)))
+                .unwrap_or_default(),
             produces: Patterns(record.list("produces", |field| self.produced(field))),
             reads,
             mirrors: mirrors.into_iter().map(|(_, mirror)| mirror).collect(),
@@ -223,7 +225,10 @@ impl<'a> Sections<'a> {
 
     fn producer_pattern(&self, field: Field, text: &str) -> Pattern {
         let producer = Pattern::new(text);
-        if producer.is_literal() && self.families.iter().all(|name| name.capture(text).is_none()) {
+        if producer.is_literal()
+            && !self.producers.contains_key(text)
+            && self.families.iter().all(|name| name.capture(text).is_none())
+        {
             self.check_reference(field, "producer", text, &self.producers);
         }
         producer
@@ -246,10 +251,9 @@ impl<'a> Sections<'a> {
         (producer, field.patterns())
     }
 
-    fn identities(&self, record: &mut Record, issuers: &BTreeMap<String, Issuer>) -> Vec<Identity> {
-        record.list("identities", |field| {
-            field.record(|record| self.identity(field, record, issuers))
-        })
+    fn identities(&self, list: Field, issuers: &BTreeMap<String, Issuer>) -> Vec<Identity> {
+        let read = |field: Field| field.record(|record| self.identity(field, record, issuers));
+        list.items().filter_map(read).collect()
     }
 
     fn identity(
@@ -280,11 +284,11 @@ impl<'a> Sections<'a> {
 
     fn check_reference(&self, field: Field, what: &str, name: &str, defined: &Section) {
         if self.complete && !defined.contains_key(name) {
-            field.report(format!(
-                "unknown {what} {}. {}",
-                quoted(name),
-                advice(name, defined.keys().copied())
-            ));
+            let advice = match field.diagnostics.borrow().len() {
+                ..ERRORS_WITH_ADVICE => advice(name, defined.keys().copied()),
+                _ => "Define it, or remove this line".into(),
+            };
+            field.report(format!("unknown {what} {}. {advice}", quoted(name)));
         }
     }
 }
@@ -298,20 +302,30 @@ fn define<'a>(section: &mut Section<'a>, entry: Field<'a>, is_family: bool) {
         ));
     }
     if let Some(earlier) = section.insert(entry.key, entry) {
-        entry.report(format!(
-            "duplicate name {}: it is also defined at {}",
-            quoted(entry.key),
-            earlier.position()
-        ));
+        let why = match earlier.position() {
+            position
+                if position == entry.position()
+                    && entry.instance.is_some_and(Instance::is_expanded) =>
+            {
+                "`for_each` makes it twice. Put each placeholder that varies in the name".into()
+            }
+            position => format!("it is also defined at {position}"),
+        };
+        entry.report(format!("duplicate name {}: {why}", quoted(entry.key)));
     }
 }
 
 fn read_all<'a, T>(
     section: &Section<'a>,
-    mut read: impl FnMut(&str, &mut Record<'a>) -> Option<T>,
+    mut read: impl FnMut(Field<'a>, &mut Record<'a>) -> Option<T>,
 ) -> BTreeMap<String, T> {
     let entry = |(&name, field): (&&str, &Field<'a>)| {
-        Some((name.to_owned(), field.record(|record| read(name, record))?))
+        let read = |record: &mut Record<'a>| {
+            // It is gone by now, but a misspelling of it should get advice.
+            record.get(FOR_EACH);
+            read(*field, record)
+        };
+        Some((name.to_owned(), field.record(read)?))
     };
     section.iter().filter_map(entry).collect()
 }
@@ -329,11 +343,17 @@ fn report_repeated_names<'a>(named: impl Iterator<Item = (Field<'a>, &'a str)>) 
 }
 
 fn report_overlaps(mirrors: &[(Field, Mirror)]) {
-    for (index, (field, mirror)) in mirrors.iter().enumerate() {
-        if let Some((earlier, _)) =
-            mirrors[..index].iter().find(|(_, earlier)| earlier.overlaps(mirror))
-        {
-            field.report(format!(
+    let mut by_place = HashMap::<_, Vec<_>>::new();
+    for (index, (_, mirror)) in mirrors.iter().enumerate() {
+        by_place.entry((mirror.store(), mirror.layout.prefix.as_str())).or_default().push(index);
+    }
+    for (index, (_, mirror)) in mirrors.iter().enumerate() {
+        let around =
+            mirror.layout.folders().filter_map(|folder| by_place.get(&(mirror.store(), folder)));
+        let overlaps = |other: &&usize| **other != index && mirrors[**other].1.overlaps(mirror);
+        if let Some(&other) = around.flatten().find(overlaps) {
+            let (earlier, later) = (mirrors[index.min(other)].0, mirrors[index.max(other)].0);
+            later.report(format!(
                 "this mirror's prefix overlaps the one at {}: whoever may read one could read the other",
                 earlier.position()
             ));

@@ -49,6 +49,11 @@ pub struct Event {
 }
 
 impl Event {
+    /// Whose mirror or trigger it is about.
+    pub fn consumer(&self) -> Option<&str> {
+        self.details["consumer"].as_str()
+    }
+
     /// Every apply holds its producer for a while, which needs nobody's attention.
     pub fn is_routine_hold(&self) -> bool {
         let mut reasons = self.details["reasons"].as_array().into_iter().flatten();

@@ -26,6 +26,7 @@ pub struct Gate<'a> {
     pub policy_digest: &'a str,
     pub rules: &'a Rules,
     pub holds: &'a [HoldKind],
+    pub is_ephemeral: bool,
     pub is_granted_by_name: &'a dyn Fn(&str) -> bool,
     /// Whether the state is known not to have existed before it was first read.
     pub appeared: bool,
@@ -121,7 +122,7 @@ impl Gate<'_> {
         self.head.counter == 0 && !self.appeared
     }
 
-    fn withdrawals(&self, candidate: Option<&Candidate>) -> Change {
+    pub(super) fn withdrawals(&self, candidate: Option<&Candidate>) -> Change {
         let state = candidate.and_then(|candidate| candidate.state.as_ref());
         let found = state.map(|state| state.outputs.withheld());
         let erased = self
@@ -175,6 +176,7 @@ impl Gate<'_> {
             change.publication = Publication::Amended;
             Arc::make_mut(release).outputs = compared.outputs.clone();
         }
+        self.note_end_of_life(change, &compared);
         let record = &mut change.head.record;
         (record.hold, record.snapshot, record.interrupted, record.confirmed) =
             (None, None, None, None);
@@ -228,7 +230,7 @@ impl Gate<'_> {
         change.events.push(Event { at: self.now, kind, producer, details });
     }
 
-    fn finish(&self, mut change: Change) -> Option<Change> {
+    pub(super) fn finish(&self, mut change: Change) -> Option<Change> {
         change.drops_notice =
             self.head.record.findings.loses_notice_in(&change.head.record.findings);
         (change.head.record != self.head.record || change.publication != Publication::None)

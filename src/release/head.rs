@@ -45,6 +45,12 @@ pub struct Record {
     pub taints: Option<BTreeSet<String>>,
     /// Those of them that came with a release, as they do when an apply fails.
     pub new_taints: BTreeSet<String>,
+    /// As the policy said when a state was last accepted. It outlasts the producer's entry.
+    pub is_ephemeral: bool,
+    /// Earlier releases are those of an ephemeral producer's earlier life, and are not served.
+    pub oldest_release: u64,
+    /// When that life ended, for as long as its releases are still stored.
+    pub ended_at: Option<Timestamp>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -200,6 +206,11 @@ impl Head {
 
     pub fn has_no_state(&self) -> bool {
         self.record.accepted.as_ref().is_some_and(|accepted| accepted.origin.state.is_none())
+    }
+
+    /// Whether it has a state, and no state has ever had an output.
+    pub fn has_no_outputs(&self) -> bool {
+        self.release.is_none() && self.record.accepted.is_some() && !self.has_no_state()
     }
 
     /// Whether a candidate has surely passed the gate between an earlier head and this one.

@@ -54,6 +54,8 @@ impl Gate<'_> {
                 let earlier = self.head.record.hold.iter().flat_map(|hold| &hold.reasons);
                 earlier.copied().chain([HoldKind::Applying]).collect()
             }
+            // Being destroyed is what it is for.
+            _ if self.is_ephemeral && compared.origin.state.is_none() => Vec::new(),
             _ => {
                 let found = self.holds.iter().copied().filter(|kind| self.applies(*kind, compared));
                 let is_interrupted = self.has_stalled(compared) && compared.changes_values();
@@ -80,6 +82,7 @@ impl Gate<'_> {
         let states = before.zip(compared.origin.state.as_ref());
         match kind {
             HoldKind::Applying | HoldKind::StaleLock | HoldKind::Interrupted => false,
+            HoldKind::Missing | HoldKind::Emptied | HoldKind::Lineage if self.is_ephemeral => false,
             HoldKind::Missing => before.is_some() && compared.origin.state.is_none(),
             HoldKind::Emptied => !compared.released.is_empty() && compared.outputs.is_empty(),
             HoldKind::Lineage => states.is_some_and(|(before, now)| {

@@ -3,6 +3,7 @@
 mod applying;
 mod changes;
 mod comparison;
+mod ephemeral;
 mod event;
 pub mod gate;
 mod head;

@@ -59,6 +59,7 @@ impl Producer {
                 holds: &self.holds,
                 is_granted_by_name: &|name| name == "vpc",
                 appeared: false,
+                is_ephemeral: false,
                 now: NOW,
             })
         };

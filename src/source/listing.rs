@@ -99,7 +99,7 @@ pub(super) fn check_size(listing: &Listing) -> Result<()> {
     }
 }
 
-fn walk(folder: &Path, depth: usize, listing: &mut Listing) -> Result<()> {
+fn walk(folder: &Path, depth: Option<usize>, listing: &mut Listing) -> Result<()> {
     let failed = |error| local::failure(folder, error);
     for entry in std::fs::read_dir(folder).map_err(failed)? {
         let path = entry.map_err(failed)?.path();
@@ -109,7 +109,12 @@ fn walk(folder: &Path, depth: usize, listing: &mut Listing) -> Result<()> {
             Ok(metadata) if metadata.is_file() => {
                 listing.push((key.to_owned(), local::version(&metadata)))
             }
-            Ok(metadata) if metadata.is_dir() && depth > 1 => walk(&path, depth - 1, listing)?,
+            // With no bound, a link that leads back up would never end.
+            Ok(metadata)
+                if metadata.is_dir() && depth.map_or(!path.is_symlink(), |depth| depth > 1) =>
+            {
+                walk(&path, depth.map(|depth| depth - 1), listing)?
+            }
             Err(error) if error.kind() != ErrorKind::NotFound => {
                 return Err(local::failure(&path, error));
             }

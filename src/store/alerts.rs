@@ -5,11 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::connection::Connection;
 use super::{Progress, Result, Store, TriggerWrites, deliveries, text};
-use crate::policy::ALERTS;
+use crate::policy::{ALERTS, Remit};
 use crate::release::Event;
 use crate::trigger::{Message, Subject};
 
-type Subscriptions = BTreeSet<(String, String)>;
+/// By an event's kind and the name of an alert that wants it.
+pub type Subscriptions = BTreeMap<(String, String), Remit>;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct MirrorTrouble {
@@ -58,21 +59,36 @@ impl Store {
         Ok(health)
     }
 
-    /// Takes pairs of an event's kind and the name of an alert that wants it.
     pub async fn subscribe_alerts(&self, wanted: &Subscriptions) -> Result<()> {
-        let insert =
-            "INSERT INTO alert_subscriptions (kind, name) VALUES ($1, $2) ON CONFLICT DO NOTHING";
-        self.for_each_pair(&[insert], wanted - &self.subscriptions().await?).await
+        let known = self.subscriptions().await?;
+        let new =
+            Vec::from_iter(wanted.iter().filter(|(key, remit)| known.get(key) != Some(remit)));
+        if new.is_empty() {
+            return Ok(());
+        }
+        let mut transaction = self.begin_fenced(&self.writer).await?;
+        for ((kind, name), remit) in new {
+            let upsert = sqlx::query(
+                "INSERT INTO alert_subscriptions (kind, name, remit) VALUES ($1, $2, $3)
+                 ON CONFLICT (kind, name) DO UPDATE SET remit = excluded.remit",
+            );
+            let remit = serde_json::to_string(remit)?;
+            upsert.bind(kind).bind(name).bind(remit).execute(&mut *transaction).await?;
+        }
+        Ok(transaction.commit().await?)
     }
 
     pub async fn retain_alerts(&self, wanted: &Subscriptions) -> Result<()> {
         let delete = "DELETE FROM alert_subscriptions WHERE kind = $1 AND name = $2";
-        self.for_each_pair(&[delete], &self.subscriptions().await? - wanted).await
+        let others =
+            self.subscriptions().await?.into_keys().filter(|key| !wanted.contains_key(key));
+        self.for_each_pair(&[delete], others.collect()).await
     }
 
     async fn subscriptions(&self) -> Result<Subscriptions> {
-        let query = sqlx::query_as("SELECT kind, name FROM alert_subscriptions");
-        Ok(query.fetch_all(&self.reader).await?.into_iter().collect())
+        let query = sqlx::query_as("SELECT kind, name, remit FROM alert_subscriptions");
+        let rows: Vec<(String, String, String)> = query.fetch_all(&self.reader).await?;
+        rows.into_iter().map(|(kind, name, text)| Ok(((kind, name), remit(&text)?))).collect()
     }
 
     /// By consumer and mirror.
@@ -114,11 +130,22 @@ pub(super) async fn raise(connection: &mut Connection, event: &Event) -> Result<
     if event.is_routine_hold() {
         return Ok(());
     }
-    let query = sqlx::query_scalar("SELECT name FROM alert_subscriptions WHERE kind = $1");
-    let names: Vec<String> = query.bind(event.kind.as_str()).fetch_all(&mut *connection).await?;
-    for name in names {
-        let message = Message::new(ALERTS, &name, Subject::Alert { event: event.clone() });
-        deliveries::enqueue(connection, &message).await?;
+    let query = sqlx::query_as("SELECT name, remit FROM alert_subscriptions WHERE kind = $1");
+    let alerts: Vec<(String, String)> =
+        query.bind(event.kind.as_str()).fetch_all(&mut *connection).await?;
+    for (name, text) in alerts {
+        let remit = remit(&text)?;
+        if remit.is_everything()
+            || event.producer.as_ref().is_some_and(|producer| remit.has_producer(producer))
+            || event.consumer().is_some_and(|consumer| remit.has_consumer(consumer))
+        {
+            let message = Message::new(ALERTS, &name, Subject::Alert { event: event.clone() });
+            deliveries::enqueue(connection, &message).await?;
+        }
     }
     Ok(())
+}
+
+fn remit(text: &str) -> Result<Remit> {
+    Ok(if text.is_empty() { Remit::everything() } else { serde_json::from_str(text)? })
 }

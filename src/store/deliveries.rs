@@ -8,7 +8,7 @@ use super::{CursorKey, Result, Store, events, text};
 use crate::release::Event;
 use crate::trigger::{Attempt, Delivery, DeliveryRecord, DeliveryState, Message};
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct DeliveryFilter {
     pub consumer: Option<String>,
     pub trigger: Option<String>,

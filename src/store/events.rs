@@ -8,6 +8,7 @@ use super::connection::Connection;
 use super::{Result, Store, text};
 use crate::release::{Event, EventKind};
 
+#[derive(Clone)]
 pub struct EventFilter {
     pub producer: Option<String>,
     pub kind: Option<EventKind>,

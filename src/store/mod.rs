@@ -10,6 +10,7 @@ mod controls;
 mod copy;
 mod cursors;
 mod deliveries;
+mod ephemeral;
 mod events;
 mod migrations;
 mod mirror_progress;
@@ -36,7 +37,7 @@ use std::time::Duration;
 
 use pool::Lane;
 
-pub use alerts::{MirrorHealth, MirrorTrouble};
+pub use alerts::{MirrorHealth, MirrorTrouble, Subscriptions};
 pub use arrivals::{Arrival, Provenance};
 pub use controls::Controls;
 pub use cursors::{Cursor, CursorKey};

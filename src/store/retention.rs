@@ -27,19 +27,30 @@ impl Store {
         .fetch_all(&self.reader)
         .await?;
         let pending = self.oldest_in_pending_deliveries().await?;
-        for (producer, mut oldest, current_at_cutoff, delivered) in bounds {
+        for (producer, oldest, current_at_cutoff, delivered) in bounds {
             let announced = pending.get(&producer).copied().unwrap_or(i64::MAX);
             let keep = current_at_cutoff.min(delivered).min(announced);
-            if oldest < keep {
-                self.forget_arrivals(&producer, keep).await?;
-            }
-            while oldest < keep {
-                oldest = self.forget_some_releases(&producer, keep).await?;
-                self.destroy_discarded(&self.writer).await?;
-            }
+            self.forget_history(&producer, oldest, keep).await?;
         }
         // What a crash left.
         self.destroy_discarded(&self.writer).await
+    }
+
+    /// Removes the releases before `keep`. There is none before `oldest`.
+    pub(super) async fn forget_history(
+        &self,
+        producer: &str,
+        mut oldest: i64,
+        keep: i64,
+    ) -> Result<()> {
+        if oldest < keep {
+            self.forget_arrivals(producer, keep).await?;
+        }
+        while oldest < keep {
+            oldest = self.forget_some_releases(producer, keep).await?;
+            self.destroy_discarded(&self.writer).await?;
+        }
+        Ok(())
     }
 
     /// By producer.

@@ -175,7 +175,9 @@ impl<'a> Needs<'a> {
         if let Source::S3(source) = &producer.source {
             self.bucket(&producer.name, source, keys, prefixes);
         }
-        for key in producer.encryption.iter().flat_map(|encryption| &encryption.keys) {
+        let overridden = producer.overrides.iter().map(|one| &one.settings.encryption);
+        let encryptions = overridden.chain([&producer.encryption]).flatten();
+        for key in encryptions.flat_map(|encryption| &encryption.keys) {
             let KeyProvider::AwsKms(kms) = &key.provider else { continue };
             match (self.actor(&kms.access, READER), &kms.id) {
                 (Some(actor), Some(id)) => {

@@ -9,7 +9,7 @@ use crate::api::Trail;
 use crate::api::answer::{Answer, Failures};
 use crate::api::credentials::Call;
 use crate::broker::operator::diffs::Diff;
-use crate::broker::operator::status::Status;
+use crate::broker::operator::status::{ProducerStatus, Status};
 use crate::release::{Event, EventKind, Head};
 use crate::store::EventFilter;
 
@@ -29,7 +29,9 @@ pub async fn status(call: Call) -> Answer {
     let operator = call.operator()?;
     let StatusParameters { producer } = call.query()?;
     Trail::note_names(&call.request, producer.as_deref(), None);
-    call.answer(&call.granted(operator.status(producer.as_deref()).await)?)
+    let mut status = call.granted(operator.status(producer.as_deref()).await)?;
+    status.upstream.retain(ProducerStatus::troubles_a_consumer);
+    call.answer(&status)
 }
 
 #[derive(Deserialize, IntoParams)]

@@ -49,7 +49,7 @@ pub async fn own(call: Call) -> Answer {
     Trail::note_names(&call.request, Some(&producer), output.as_deref());
     let explained =
         call.broker.reads.explain_own(&call.session, &producer, output.as_deref()).await;
-    answer(&call, explained)
+    answer(&call, &producer, explained)
 }
 
 /// Give `token`, or `issuer` with `claims`.
@@ -79,12 +79,20 @@ pub async fn other(call: Call, body: Payload) -> Answer {
         (None, Some(issuer)) => Subject::Claims { issuer, claims },
         _ => return Err(Problem::bad_request("Give `token`, or `issuer` with `claims`.")),
     };
-    answer(&call, operator.explain(subject, &producer, output.as_deref()).await)
+    answer(
+        &call,
+        &producer,
+        call.granted(operator.explain(subject, &producer, output.as_deref()).await)?,
+    )
 }
 
-fn answer(call: &Call, Explained { consumers, read, as_state, near_misses }: Explained) -> Answer {
+fn answer(
+    call: &Call,
+    producer: &str,
+    Explained { consumers, read, as_state, near_misses }: Explained,
+) -> Answer {
     let cause = |result: Result<(), Refusal>| {
-        let Problem { status, code, detail } = call.granted(result).err()?;
+        let Problem { status, code, detail } = call.problem(result.err()?, Some(producer));
         Some(Cause { status: status.as_u16(), code: code.to_owned(), detail })
     };
     call.answer(&Explanation {

@@ -30,6 +30,7 @@ pub struct PlanSummary {
 pub async fn impact(call: Call, producer: Path<String>, body: Payload) -> Answer {
     let confirmed = call.granted(call.broker.reads.check(&call.session, &producer).await)?;
     let PlanSummary { outputs } = call.body_up_to(body, MAX_BODY_BYTES).await?;
-    let assessment = call.granted(call.broker.reads.assess(&producer, confirmed, &outputs))?;
+    let assessment =
+        call.granted(call.broker.reads.assess(&call.session, &producer, confirmed, &outputs))?;
     call.answer_about(assessment.release, assessment.freshness, &assessment)
 }

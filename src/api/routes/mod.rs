@@ -23,6 +23,7 @@ pub(super) fn configure(app: &mut web::ServiceConfig) {
         .service(only("/v1/producers/{producer}/refresh", post().to(producers::refresh)))
         .service(only("/v1/producers/{producer}/impact", post().to(impact::impact)))
         .service(only("/v1/producers", get().to(producers::list)))
+        .service(only("/v1/catalog", get().to(producers::catalog)))
         .service(only("/v1/whoami", get().to(producers::whoami)))
         .service(only("/v1/explain", get().to(explain::own)))
         .service(only("/v1/admin/status", get().to(admin::status)))

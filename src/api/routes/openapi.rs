@@ -13,7 +13,7 @@ use crate::api::ProblemBody;
     info(title = "Outcrop", description = "Shares Terraform and OpenTofu outputs without sharing the state."),
     paths(
         producers::list, outputs::all, outputs::one, outputs::state, producers::releases,
-        producers::refresh, producers::whoami, explain::own,
+        producers::refresh, producers::catalog, producers::whoami, explain::own,
         super::purge::purge,
         super::graph::graph, super::impact::impact,
         admin::status, admin::diff, admin::approve, admin::acknowledge, admin::forget, admin::events, explain::other,

@@ -10,6 +10,9 @@ use crate::api::bodies::{
     ConsumerGrants, History, HoldSummary, Producer, Producers, Refreshed, Release, Whoami,
 };
 use crate::api::credentials::Call;
+use crate::broker::Refusal;
+use crate::broker::reads::Confirmed;
+use crate::broker::reads::catalog::Catalog;
 use crate::pattern::{Pattern, Patterns};
 
 /// The producers that the caller may read
@@ -27,6 +30,15 @@ pub async fn list(call: Call) -> Answer {
             }
         });
     call.answer(&Producers { producers: producers.collect() })
+}
+
+/// The listed producers, with the names and types of their shareable outputs
+///
+/// For any consumer or operator. It has no value, and no source is checked.
+#[utoipa::path(get, path = "/v1/catalog", tag = "consumers",
+    responses((status = 200, description = "The catalog", body = Catalog), Failures))]
+pub async fn catalog(call: Call) -> Answer {
+    call.answer(&call.granted(call.broker.reads.catalog(&call.session).await)?)
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -90,10 +102,15 @@ struct RefreshParameters {
     responses((status = 200, description = "The source was checked", body = Refreshed), Failures))]
 pub async fn refresh(call: Call, producer: Path<String>) -> Answer {
     let RefreshParameters { wait, confirm } = call.query()?;
-    let confirmed = call.granted(match confirm {
+    let checked = match confirm {
         Some(false) => call.broker.reads.check(&call.session, &producer).await,
         _ => call.broker.reads.refresh(&call.session, &producer).await,
-    })?;
+    };
+    let confirmed = match checked {
+        // It has been cleared away, which is what the pipeline that destroyed it hopes to hear.
+        Err(Refusal::NoState) => Confirmed::destroyed(),
+        checked => call.granted(checked)?,
+    };
     let mirrors = if wait {
         Some(call.granted(call.broker.reads.wait_for_mirrors(&producer, &confirmed).await)?)
     } else {
@@ -101,6 +118,9 @@ pub async fn refresh(call: Call, producer: Path<String>) -> Answer {
     };
     let hold = confirmed.head.record.hold.as_ref();
     let body = Refreshed {
+        broken_grants: call.broker.reads.broken_grants(&call.session, &producer, &confirmed.head),
+        ephemeral: confirmed.head.record.is_ephemeral,
+        no_outputs: confirmed.head.has_no_outputs(),
         producer: producer.into_inner(),
         release: confirmed.head.number(),
         freshness: confirmed.freshness,
@@ -130,5 +150,6 @@ pub async fn whoami(call: Call) -> Answer {
         subject: caller.subject().map(str::to_owned),
         consumers: consumers.collect(),
         operators: caller.operators.clone(),
+        remit: call.session.is_operator().then(|| caller.remit.clone()),
     })
 }

@@ -2,6 +2,7 @@
 
 use actix_web::web::Payload;
 
+use crate::api::Problem;
 use crate::api::answer::{Answer, Failures};
 use crate::api::credentials::Call;
 use crate::broker::operator::purges::{PurgeAnswer, PurgeRequest};
@@ -16,5 +17,6 @@ use crate::broker::operator::purges::{PurgeAnswer, PurgeRequest};
 pub async fn purge(call: Call, body: Payload) -> Answer {
     let operator = call.operator()?;
     let request = call.body(body).await?;
-    call.answer(&call.granted(operator.purge(&request).await)?)
+    // The mirror is the operator's own, and so are the reasons why it fails.
+    call.answer(&operator.purge(&request).await.map_err(|refusal| Problem::of(refusal, true))?)
 }

@@ -46,7 +46,15 @@ impl Active {
         if output.is_some_and(|output| !grant.covers(output)) {
             return Err(Refusal::Forbidden);
         }
-        self.producers.get(producer).cloned().ok_or(Refusal::NoSuchProducer)
+        self.producers.get(producer).cloned().ok_or_else(|| self.absence_of(producer))
+    }
+
+    /// For a producer that is not enrolled. Nothing tells a destroyed one from one that is still to come.
+    pub fn absence_of(&self, producer: &str) -> Refusal {
+        match self.policy.may_discover_ephemeral(producer) {
+            true => Refusal::NoState,
+            false => Refusal::NoSuchProducer,
+        }
     }
 
     /// The consumers that have a mirror or trigger, and a grant on this producer.

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use super::listing::Lister;
 use crate::broker::producers::ListedAt;
 use crate::broker::refusal::Doubt;
-use crate::policy::{Binding, Family};
+use crate::policy::{Binding, Family, Unshared};
 
 #[derive(Default)]
 pub struct Discovery {
@@ -16,7 +16,7 @@ pub struct Discovery {
     pub bindings: BTreeMap<String, Binding>,
     /// Names that several states would have.
     pub contested: BTreeSet<String>,
-    pub problems: Vec<String>,
+    pub problems: Vec<Unshared>,
     /// Families that have not been listed yet.
     pub(super) unlisted: Vec<Arc<Family>>,
 }

@@ -32,18 +32,18 @@ pub struct Enroller {
     pub(super) cluster: Arc<Cluster>,
     pub(super) store: Arc<Store>,
     pub(super) poll_interval: Duration,
-    heads: Arc<Heads>,
+    pub(super) heads: Arc<Heads>,
     polling: Arc<Polling>,
     wakeups: Arc<Wakeups>,
     tasks: Tasks,
     /// Its lock makes the writers of the active policy take turns.
-    carried: tokio::sync::Mutex<Carried>,
+    pub(super) carried: tokio::sync::Mutex<Carried>,
 }
 
 /// What one enrolment hands to the next.
-struct Carried {
+pub(super) struct Carried {
     /// As stored, with those that no family of today's policy matches.
-    bindings: BTreeMap<String, Binding>,
+    pub bindings: BTreeMap<String, Binding>,
     /// By the family's name, with the task of each.
     listers: BTreeMap<String, (Arc<Family>, Arc<Lister>, DropGuard)>,
 }
@@ -208,7 +208,7 @@ impl Enroller {
         let known: BTreeSet<_> = self.config.active().discovery.problems.iter().cloned().collect();
         for problem in active.discovery.problems.iter().filter(|problem| !known.contains(*problem))
         {
-            tracing::warn!(problem, "a discovered state is not shared");
+            tracing::warn!(problem = problem.message, "a discovered state is not shared");
         }
         for policy in active.policy.producers.values().cloned().chain(members) {
             let (name, discovery) = (policy.name.clone(), &active.discovery);
@@ -236,6 +236,7 @@ fn occupancy(head: &Head) -> Occupancy {
         |published_at| crate::time::exact_now().duration_since(published_at) > KEEP_VACANT_NAME;
     match &head.release {
         _ if !head.has_no_state() || head.record.hold.is_some() => Occupancy::Occupied,
+        _ if head.record.is_ephemeral && head.record.ended_at.is_none() => Occupancy::Spent,
         Some(release) if !is_old(release.published_at) => Occupancy::Vacant,
         _ => Occupancy::Spent,
     }

@@ -1,6 +1,7 @@
 //! The policy in force, with the producers that discovery has found. Only this part writes it.
 
 mod active;
+mod clearing;
 mod discovery;
 mod enrolling;
 mod folder;

@@ -47,6 +47,7 @@ impl Operator<'_> {
             (&self.session.active.discovery, self.parts.heads.unenrolled());
         let departed = unenrolled
             .iter()
+            .filter(|one| self.remit().has_producer(&one.name))
             .filter(|one| !discovery.is_unsure_of(&one.name) && one.head().has_values());
         let mut names: Vec<_> = departed.map(|one| one.name.clone()).collect();
         names.sort();
@@ -55,6 +56,7 @@ impl Operator<'_> {
 
     /// Erases a departed producer's values. Nothing reads its state, so nothing else would.
     pub async fn forget(&self, producer: &str) -> Result<Arc<Head>, Refusal> {
+        self.admit_producer(producer)?;
         if !self.departed_producers().iter().any(|name| name == producer) {
             return Err(Refusal::NotDeparted);
         }

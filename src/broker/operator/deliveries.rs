@@ -55,10 +55,13 @@ fn report(consumer: &str, trigger: &Trigger, control: Control) -> TriggerReport 
 impl Operator<'_> {
     pub async fn triggers(&self) -> Result<Vec<TriggerReport>, Refusal> {
         let mut controls = self.parts.store.controls().await?;
-        let reports = self.session.active.policy.triggers().map(|(consumer, trigger)| {
-            let control = controls.remove(&(consumer.to_owned(), trigger.name.clone()));
-            report(consumer, trigger, control.unwrap_or_default())
-        });
+        let all = self.session.active.policy.triggers();
+        let reports = all.filter(|(consumer, _)| self.remit().has_consumer(consumer)).map(
+            |(consumer, trigger)| {
+                let control = controls.remove(&(consumer.to_owned(), trigger.name.clone()));
+                report(consumer, trigger, control.unwrap_or_default())
+            },
+        );
         Ok(reports.collect())
     }
 
@@ -67,12 +70,24 @@ impl Operator<'_> {
         &self,
         filter: &DeliveryFilter,
     ) -> Result<Vec<DeliveryRecord>, Refusal> {
-        Ok(self.parts.store.deliveries(filter).await?)
+        let page = async |before, limit| {
+            let filter = DeliveryFilter { before, limit, ..filter.clone() };
+            let records = self.parts.store.deliveries(&filter).await?.into_iter();
+            Ok(records.map(|record| (record.message.created_at.as_microsecond(), record)).collect())
+        };
+        let own =
+            self.sifted((filter.before, filter.limit), page, |record| self.own(record)).await?;
+        Ok(own.into_iter().map(|(_, record)| record).collect())
+    }
+
+    fn own(&self, record: DeliveryRecord) -> Option<DeliveryRecord> {
+        self.remit().has_consumer(&record.message.consumer).then_some(record)
     }
 
     pub async fn delivery(&self, id: &str) -> Result<DeliveryDetail, Refusal> {
         let id = Some(id).filter(|id| is_name(id)).ok_or(Refusal::NoSuchDelivery)?;
-        let record = self.parts.store.delivery(id).await?.ok_or(Refusal::NoSuchDelivery)?;
+        let record = self.parts.store.delivery(id).await?.and_then(|record| self.own(record));
+        let record = record.ok_or(Refusal::NoSuchDelivery)?;
         Ok(DeliveryDetail { record, attempts: self.parts.store.attempts(id).await? })
     }
 
@@ -96,8 +111,11 @@ impl Operator<'_> {
                 let reader = self.session.active.policy.consumers.get(&consumer);
                 let grant = reader.and_then(|reader| Grant::of([reader.as_ref()], &then.producer));
                 let grant = grant.ok_or(Refusal::NothingToReplay)?;
-                let (producer, from) =
-                    (&self.enrolled(&then.producer)?.policy, then.previous_release.unwrap_or(0));
+                let enrolled = self.session.active.producers.get(&then.producer);
+                let (producer, from) = (
+                    &enrolled.ok_or(Refusal::NoSuchProducer)?.policy,
+                    then.previous_release.unwrap_or(0),
+                );
                 // Retention removes the oldest first.
                 let oldest = self.parts.store.release_outline(&producer.name, from.max(1)).await?;
                 oldest.ok_or(Refusal::NothingToReplay)?;
@@ -135,6 +153,7 @@ impl Operator<'_> {
     }
 
     fn trigger(&self, consumer: &str, name: &str) -> Result<&Trigger, Refusal> {
+        self.admit_consumer(consumer)?;
         self.session.active.policy.trigger(consumer, name).ok_or(Refusal::NoSuchTrigger)
     }
 

@@ -11,7 +11,7 @@ use crate::broker::reads::{Query, changes_in};
 use crate::broker::refusal::Refusal;
 use crate::guard::{Reason, Shareable};
 use crate::pattern::{Pattern, Patterns};
-use crate::policy::{Consumer, Grant, Policy, View};
+use crate::policy::{Consumer, Grant, View};
 use crate::release::{Changes, Head, LastRead};
 use crate::store::{Arrival, DeliveryFilter, Provenance};
 use crate::trigger::{DeliveryRecord, DeliveryState};
@@ -74,20 +74,6 @@ pub struct Journey<'a> {
 }
 
 impl Operator<'_> {
-    pub fn policy(&self) -> &Policy {
-        &self.session.active.policy
-    }
-
-    pub fn producer_names(&self) -> impl Iterator<Item = &str> {
-        self.session.active.producers.keys().map(String::as_str)
-    }
-
-    /// The consumers that are granted anything of the producer.
-    pub fn grantees(&self, producer: &str) -> Vec<(&Consumer, Grant<'_>)> {
-        let consumers = self.session.active.readership.consumers(producer).into_iter();
-        consumers.filter_map(|one| Some((one, Grant::of([one], producer)?))).collect()
-    }
-
     /// Checks the source, and makes do with the last release if that fails.
     pub async fn last_release(&self, producer: &str) -> Result<LastRelease, Refusal> {
         let enrolled = self.enrolled(producer)?.clone();
@@ -103,7 +89,8 @@ impl Operator<'_> {
     /// The shared outputs of the last release that a consumer is granted, each with whether it is
     /// a string. No source is checked.
     pub fn granted_outputs(&self, consumer: &Consumer, producer: &str) -> Vec<(String, bool)> {
-        let granted = self.enrolled(producer).ok().zip(Grant::of([consumer], producer));
+        let granted =
+            self.session.active.producers.get(producer).zip(Grant::of([consumer], producer));
         let Some((enrolled, grant)) = granted else { return Vec::new() };
         let head = enrolled.tracked.head();
         let view = head.outputs().map(|outputs| grant.view(&enrolled.policy, outputs));
@@ -121,7 +108,8 @@ impl Operator<'_> {
         let quoted = serde_json::Value::from(plain.as_str()).to_string();
         let escaped = quoted.get(1..quoted.len() - 1).unwrap_or(&plain);
         let mut hits = Vec::new();
-        for (producer, enrolled) in &self.session.active.producers {
+        for enrolled in self.producers() {
+            let producer = &enrolled.policy.name;
             let last = LastRelease { enrolled: enrolled.clone(), head: enrolled.tracked.head() };
             let View { shared, withheld } = last.view();
             let shared = shared.into_iter().map(|(name, output)| (name, Ok(output)));
@@ -225,7 +213,7 @@ impl Operator<'_> {
             GrantUse {
                 pattern,
                 outputs,
-                producers: self.producer_names().filter(|name| pattern.matches(name)).collect(),
+                producers: self.read_by(consumer).filter(|name| pattern.matches(name)).collect(),
                 last_read,
                 is_unused: reads_by_token
                     && last_read.is_none_or(|at| now.duration_since(at) >= UNUSED_AFTER),

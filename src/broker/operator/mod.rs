@@ -6,6 +6,8 @@ pub mod diffs;
 mod gauges;
 pub mod lookups;
 pub mod purges;
+mod reporting;
+mod scope;
 mod sessions;
 pub mod status;
 
@@ -18,12 +20,11 @@ use super::config::{Config, Enroller, PolicyFolder, Queues, Session};
 use super::events::EventLog;
 use super::metrics::Metrics;
 use super::mirrors::Mirrors;
-use super::producers::{Checks, Enrolled, Heads, Polling};
+use super::producers::{Checks, Heads, Polling};
 use super::reads::{Explained, Reads, Subject};
 use super::refusal::Refusal;
 use super::triggers::Triggers;
 use super::wakeups::Wakeups;
-use crate::analysis::graph::Graph;
 use crate::release::Event;
 use crate::store::{EventFilter, Store, StoreError};
 
@@ -65,32 +66,40 @@ pub struct Operator<'a> {
 }
 
 impl Operator<'_> {
-    fn enrolled(&self, producer: &str) -> Result<&Arc<Enrolled>, Refusal> {
-        self.session.active.producers.get(producer).ok_or(Refusal::NoSuchProducer)
-    }
-
     fn name(&self) -> String {
         let caller = &self.session.caller;
         format!("{} ({})", caller.operators.join(", "), caller.subject().unwrap_or(caller.issuer()))
     }
 
-    /// Of the producers and consumers in force.
-    pub fn graph(&self) -> Graph<'_> {
-        let active = &self.session.active;
-        Graph::new(&active.policy, active.producers.keys().map(String::as_str))
+    pub fn issuer_names(&self) -> impl Iterator<Item = &String> {
+        self.session.active.policy.issuers.keys()
     }
 
+    /// About the operator's own producer, or about its own consumer's read of another's.
     pub async fn explain(
         &self,
         subject: Subject,
         producer: &str,
         output: Option<&str>,
-    ) -> Explained {
-        self.parts.reads.explain_other(self.session, subject, producer, output).await
+    ) -> Result<Explained, Refusal> {
+        if self.grantees(producer).is_empty() {
+            self.admit_producer(producer)?;
+        }
+        let mut explained =
+            self.parts.reads.explain_other(self.session, subject, producer, output).await;
+        if explained.consumers.iter().any(|name| !self.remit().has_consumer(name)) {
+            self.admit_producer(producer)?;
+        }
+        explained.consumers = self.remit().named(explained.consumers);
+        explained.near_misses.retain(|miss| miss.consumer.is_some());
+        Ok(explained)
     }
 
     /// Newest first, each with its position in the log.
     pub async fn events(&self, filter: &EventFilter) -> Result<Vec<(i64, Event)>, Refusal> {
-        Ok(self.parts.store.events(filter).await?)
+        let page = async |before, limit| {
+            self.parts.store.events(&EventFilter { before, limit, ..filter.clone() }).await
+        };
+        self.sifted((filter.before, filter.limit), page, |event| self.shown(event)).await
     }
 }

@@ -50,7 +50,9 @@ fn has_left(registered: &RegisteredMirror, active: &Active) -> bool {
 impl Operator<'_> {
     pub(super) async fn departed_mirrors(&self) -> Result<Vec<DepartedMirror>, StoreError> {
         let registered = self.parts.store.registered_mirrors().await?.into_iter();
-        let departed = registered.filter(|mirror| has_left(mirror, &self.session.active));
+        let departed = registered.filter(|mirror| {
+            self.remit().has_consumer(&mirror.consumer) && has_left(mirror, &self.session.active)
+        });
         let describe = |mirror: RegisteredMirror| DepartedMirror {
             purging: mirror.purge.is_some(),
             error: mirror.purge.and(mirror.failure),
@@ -90,6 +92,7 @@ impl Operator<'_> {
     }
 
     async fn departed(&self, request: &PurgeRequest) -> Result<RegisteredMirror, Refusal> {
+        self.admit_consumer(&request.consumer)?;
         let mut found = self.parts.store.registered_mirrors().await?;
         found.retain(|mirror| {
             mirror.consumer == request.consumer

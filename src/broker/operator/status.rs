@@ -1,4 +1,4 @@
-//! The state of the whole installation, for operators.
+//! What operators are told of the installation.
 
 use std::collections::BTreeMap;
 
@@ -6,15 +6,11 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::Operator;
+use crate::analysis::breakage::BrokenGrant;
 pub use crate::broker::mirrors::MirrorStatus;
-use crate::broker::mirrors::mirror_statuses;
-use crate::broker::producers::Enrolled;
-use crate::broker::refusal::{Doubt, Refusal};
+use crate::broker::refusal::Doubt;
 use crate::guard::{Reason, Report};
-use crate::policy::{ALERTS, Consumer, Grant, Trigger};
-use crate::release::{Exposure, Hold, LastRead, Lock, Standing};
-use crate::store::{Controls, MirrorReports};
+use crate::release::{Exposure, Hold, LastRead, Lock};
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Status {
@@ -22,6 +18,10 @@ pub struct Status {
     /// Why issuers' keys cannot be fetched, by name.
     pub issuer_errors: BTreeMap<String, String>,
     pub producers: Vec<ProducerStatus>,
+    /// Other teams' producers that the operator's consumers have trouble with. Each has only its name,
+    /// condition and release, and those consumers' mirrors, triggers, reads and broken grants.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub upstream: Vec<ProducerStatus>,
     pub discovery: DiscoveryStatus,
     /// Why event queues are failing, by name.
     pub event_errors: BTreeMap<String, String>,
@@ -55,7 +55,7 @@ pub struct PolicyStatus {
     pub errors: Vec<String>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Condition {
     Current,
@@ -63,14 +63,23 @@ pub enum Condition {
     Held,
     Failing,
     NoState,
+    #[default]
     Unchecked,
 }
 
-#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
 pub struct ProducerStatus {
     pub name: String,
     pub owner: Option<String>,
     pub source: String,
+    /// Its name as the policy writes it, with any placeholders.
+    #[serde(default)]
+    pub entry: String,
+    #[serde(default)]
+    pub ephemeral: bool,
+    /// Whether it has a state that has never had an output.
+    #[serde(default)]
+    pub no_outputs: bool,
     pub condition: Condition,
     pub release: Option<u64>,
     pub published_at: Option<Timestamp>,
@@ -94,6 +103,8 @@ pub struct ProducerStatus {
     /// Of the released state, and of any that was held since.
     pub leak_guard: Report,
     pub deprecated: Vec<crate::policy::Deprecation>,
+    #[serde(default)]
+    pub broken_grants: Vec<BrokenGrant>,
     pub withdrawals: Vec<WithdrawalStatus>,
     pub mirrors: Vec<MirrorStatus>,
     pub triggers: Vec<TriggerStatus>,
@@ -141,148 +152,18 @@ pub struct DepartedMirror {
     pub error: Option<String>,
 }
 
-impl Operator<'_> {
-    /// As last seen: no source is checked.
-    pub async fn status(&self, only: Option<&str>) -> Result<Status, Refusal> {
-        let active = &self.session.active;
-        let wanted = match only {
-            Some(producer) => vec![self.enrolled(producer)?],
-            None => active.producers.values().collect(),
-        };
-        let mut reads = self.parts.store.last_reads().await?;
-        let controls = self.parts.store.controls().await?;
-        let reports = self.parts.store.mirror_reports(&active.digest, only).await?;
-        let mut producers = Vec::new();
-        for enrolled in wanted {
-            producers.push(
-                self.producer_status(
-                    enrolled,
-                    &controls,
-                    &reports,
-                    reads.remove(&enrolled.policy.name).unwrap_or_default(),
-                )
-                .await?,
-            );
-        }
-        let departed_mirrors = self.departed_mirrors().await?;
-        let errors = self.parts.policy_errors();
-        let policy =
-            PolicyStatus { digest: active.digest.clone(), loaded_at: active.loaded_at, errors };
-        let listings = active.discovery.families.iter().map(|(family, lister)| {
-            let attempt = lister.last_attempt();
-            let error =
-                attempt.as_ref().and_then(|attempt| attempt.failure.clone()).map(CheckError::from);
-            (
-                family.entry.name.clone(),
-                ListingStatus { last_attempt: attempt.map(|attempt| attempt.finished_at), error },
-            )
-        });
-        let discovery = DiscoveryStatus {
-            listings: listings.collect(),
-            problems: active.discovery.problems.clone(),
-        };
-        let event_errors = self.parts.queues.failures();
-        let alerts = controls.into_iter().filter(|((consumer, _), _)| consumer == ALERTS);
-        let alert_errors = alerts.filter_map(|((_, name), control)| Some((name, control.failure?)));
-        Ok(Status {
-            policy,
-            issuer_errors: active.verifier.key_failures(),
-            producers,
-            discovery,
-            event_errors,
-            departed_mirrors,
-            departed_producers: self.departed_producers(),
-            alert_errors: alert_errors.collect(),
-        })
-    }
-
-    async fn producer_status(
-        &self,
-        enrolled: &Enrolled,
-        controls: &Controls,
-        reports: &MirrorReports,
-        stored_reads: Vec<LastRead>,
-    ) -> Result<ProducerStatus, Refusal> {
-        let Enrolled { policy, tracked, .. } = enrolled;
-        let (head, check, now) = (tracked.head(), tracked.last_check(), crate::time::exact_now());
-        let doubt = self.parts.polling.doubt_about(enrolled);
-        let sighting = check.as_ref().and_then(|check| check.outcome.clone().ok());
-        let (lock, reads_wait) =
-            sighting.map(|seen| (seen.lock, seen.may_be_behind)).unwrap_or_default();
-        let accepted = head.record.accepted.as_ref();
-        let view = head
-            .outputs()
-            .map(|outputs| Grant::everything().view(policy, outputs))
-            .unwrap_or_default();
-        let mut withdrawals = Vec::new();
-        for (output, withdrawal) in &head.record.withdrawn {
-            let exposure = self.parts.heads.exposure(tracked, output).await?;
-            let (reason, at, acknowledged) =
-                (withdrawal.reason, withdrawal.at, withdrawal.acknowledged);
-            withdrawals.push(WithdrawalStatus {
-                output: output.clone(),
-                reason,
-                at,
-                acknowledged,
-                exposure,
-            });
-        }
-        let latest = |stored| tracked.readers.latest(stored);
-        let (mut mirrors, mut triggers) = (Vec::new(), Vec::new());
-        for consumer in self.session.active.subscribers_of(&policy.name) {
-            mirrors.extend(mirror_statuses(reports, consumer, &policy.name, head.counter));
-            triggers.extend(
-                consumer
-                    .triggers
-                    .iter()
-                    .map(|trigger| trigger_status(controls, consumer, trigger, &policy.name)),
-            );
-        }
-        Ok(ProducerStatus {
-            name: policy.name.clone(),
-            owner: policy.owner.clone(),
-            source: policy.source.location(),
-            condition: match (&check, head.standing(lock.as_ref(), now)) {
-                _ if doubt.is_some() => Condition::Failing,
-                (_, Standing::Held(_)) => Condition::Held,
-                (None, _) => Condition::Unchecked,
-                (_, Standing::Applying) => Condition::Applying,
-                _ if head.has_no_state() => Condition::NoState,
-                _ => Condition::Current,
-            },
-            release: head.number(),
-            published_at: head.release.as_ref().map(|release| release.published_at),
-            serial: accepted.and_then(|accepted| Some(accepted.origin.state.as_ref()?.serial)),
-            state_written_at: accepted.and_then(|accepted| accepted.written_at),
-            last_check: tracked.checked_at(),
-            error: doubt.map(CheckError::from),
-            lock_abandoned: lock.as_ref().is_some_and(|lock| lock.is_abandoned(now)),
-            lock,
-            hold: head.record.hold.clone(),
-            reads_wait,
-            newly_tainted: head.record.new_taints.len(),
-            withheld: view
-                .withheld
-                .into_iter()
-                .map(|(name, reason)| (name.to_owned(), reason))
-                .collect(),
-            leak_guard: head.record.findings.report(),
-            deprecated: self.session.active.policy.deprecations(policy, &head),
-            withdrawals,
-            mirrors,
-            triggers,
-            last_reads: stored_reads.into_iter().map(latest).collect(),
-        })
+impl Status {
+    /// With other teams' producers, for what they say of the operator's consumers.
+    pub fn feeds(&self) -> impl Iterator<Item = &ProducerStatus> {
+        self.producers.iter().chain(&self.upstream)
     }
 }
 
-fn trigger_status(
-    controls: &Controls,
-    consumer: &Consumer,
-    trigger: &Trigger,
-    producer: &str,
-) -> TriggerStatus {
-    let key = (consumer.name.clone(), trigger.name.clone());
-    let waiting = controls.get(&key).and_then(|control| control.waiting.get(producer).cloned());
-    TriggerStatus { consumer: key.0, name: key.1, waiting }
+impl ProducerStatus {
+    pub fn troubles_a_consumer(&self) -> bool {
+        matches!(self.condition, Condition::Held | Condition::Failing)
+            || !self.broken_grants.is_empty()
+            || self.mirrors.iter().any(|one| one.error.is_some() || !one.problems.is_empty())
+            || self.triggers.iter().any(|one| one.waiting.is_some())
+    }
 }

@@ -93,6 +93,8 @@ impl Checker<'_> {
             // Terraform takes an empty object for no state, and some backends create one to lock.
             Err(StateError::Empty) if size.is_none_or(|size| size == 0) => Ok(None),
             Err(StateError::Empty) => Err(StateError::Truncated { line: 1 }),
+            // `destroy` leaves a state behind, with no outputs.
+            Ok(state) if policy.ephemeral && state.outputs.is_empty() => Ok(None),
             screened => screened.map(Some),
         };
         let weight = state.as_ref().ok().and_then(|state| Some(Weight::of(size, state.as_ref()?)));

@@ -64,12 +64,23 @@ impl Heads {
         tracked.values().filter(is_unenrolled).cloned().collect()
     }
 
+    pub fn ephemeral(&self) -> Vec<Arc<Tracked>> {
+        self.tracked.lock().values().filter(|one| one.head().record.is_ephemeral).cloned().collect()
+    }
+
+    /// For a producer that is not enrolled, and that the database no longer has.
+    pub fn stop_tracking(&self, producer: &str) {
+        self.tracked.lock().remove(producer);
+    }
+
     /// Makes these the producers that are checked, and no others.
     pub fn enrol(&self, producers: &BTreeMap<String, Arc<Enrolled>>, readership: Arc<Readership>) {
         self.readership.store(readership);
-        for (name, tracked) in self.tracked.lock().iter() {
+        let mut all = self.tracked.lock();
+        all.retain(|name, tracked| {
             tracked.enrol(producers.get(name).cloned());
-        }
+            producers.contains_key(name) || tracked.head().counter > 0
+        });
     }
 
     /// Commits the withdrawals that these producers' policy demands. Memory has made them already.
@@ -177,6 +188,7 @@ impl Heads {
                 policy_digest: "",
                 rules: &rules,
                 holds: &[],
+                is_ephemeral: false,
                 is_granted_by_name: &|_| false,
                 appeared: false,
                 seen_secrets: &Secrets::new(),
@@ -222,6 +234,7 @@ impl Heads {
             policy_digest: policy.digest(),
             rules: &policy.rules,
             holds: &policy.holds,
+            is_ephemeral: policy.ephemeral,
             is_granted_by_name: &is_granted_by_name,
             appeared: producer.appeared,
             seen_secrets: &tracked.known.seen_secrets(),

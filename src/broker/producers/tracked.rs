@@ -95,13 +95,16 @@ impl Tracked {
 
     /// Takes up a head that the database had when memory's counter was `onto`, or later.
     pub(super) fn adopt(&self, onto: u64, head: Head) {
+        let was_cleared_away = head.counter == 0 && self.head().record.is_ephemeral;
         match self.known.adopt(onto, head) {
             Adoption::Accepted => _ = self.note_accepted(),
             Adoption::AfterLoss => {
-                tracing::error!(
-                    producer = self.name,
-                    "the database has lost commits; they are being made again"
-                );
+                if !was_cleared_away {
+                    tracing::error!(
+                        producer = self.name,
+                        "the database has lost commits; they are being made again"
+                    );
+                }
                 self.accepted_once.store(false, Ordering::Release);
                 self.schedule.lock().valid_since = Instant::now();
                 self.poll_now();

@@ -7,6 +7,7 @@ use utoipa::ToSchema;
 
 use super::{Confirmed, Freshness, Reads};
 use crate::analysis::impact::Impact;
+use crate::broker::config::Session;
 use crate::broker::refusal::Refusal;
 use crate::state::plan::PlannedOutput;
 
@@ -25,13 +26,20 @@ impl Reads {
     /// `confirmed` comes from [`Self::check`], which authorizes the caller.
     pub fn assess(
         &self,
+        session: &Session,
         producer: &str,
         Confirmed { head, freshness, .. }: Confirmed,
         planned: &BTreeMap<String, PlannedOutput>,
     ) -> Result<Assessment, Refusal> {
         let active = self.config.active();
         let enrolled = active.producers.get(producer).ok_or(Refusal::NoSuchProducer)?;
-        let impact = Impact::of(&active.policy, &enrolled.policy, head.outputs(), planned);
+        let mut impact = Impact::of(&active.policy, &enrolled.policy, head.outputs(), planned);
+        let (caller, consumers) = (&session.caller, impact.consumers.iter_mut());
+        if !enrolled.policy.is_written_by(&caller.principal) {
+            for other in consumers.filter(|consumer| !caller.remit.has_consumer(&consumer.name)) {
+                (other.name, other.triggers) = ("(another team's)".into(), Vec::new());
+            }
+        }
         Ok(Assessment { producer: producer.to_owned(), release: head.number(), freshness, impact })
     }
 }

@@ -64,6 +64,18 @@ pub struct Confirmed {
     pub(super) doubt: Option<Doubt>,
 }
 
+impl Confirmed {
+    /// For an ephemeral producer that a fresh listing does not have.
+    pub fn destroyed() -> Self {
+        Self {
+            head: Head::destroyed().into(),
+            freshness: Freshness::Current,
+            may_be_behind: false,
+            doubt: None,
+        }
+    }
+}
+
 impl Reads {
     /// For a read that must not get an older state than the last finished one. Where that cannot be
     /// known, it waits for the running apply.

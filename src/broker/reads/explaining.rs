@@ -6,7 +6,7 @@ use super::{Query, Reads};
 use crate::auth::Caller;
 use crate::broker::config::Session;
 use crate::broker::refusal::Refusal;
-use crate::policy::{Asker, Claims, NearMiss};
+use crate::policy::{Claims, NearMiss};
 
 /// Whose access an operator asks about.
 pub enum Subject {
@@ -34,8 +34,7 @@ impl Reads {
         producer: &str,
         output: Option<&str>,
     ) -> Explained {
-        let asker = if session.is_operator() { Asker::Operator } else { Asker::Bearer };
-        self.explain(session, session.caller.clone(), producer, output, asker).await
+        self.explain(session, session.caller.clone(), producer, output).await
     }
 
     async fn explain(
@@ -44,12 +43,11 @@ impl Reads {
         caller: Arc<Caller>,
         producer: &str,
         output: Option<&str>,
-        asker: Asker,
     ) -> Explained {
         let query = Query::fresh();
         let reading = async {
             let enrolled = match session.active.authorize(&caller, producer, output) {
-                Err(Refusal::NoSuchProducer) => self
+                Err(Refusal::NoSuchProducer | Refusal::NoState) => self
                     .search(session, producer, query)
                     .await?
                     .active
@@ -61,9 +59,12 @@ impl Reads {
         };
         let reading = reading.await;
         let near_misses = match reading {
-            Err(Refusal::Forbidden) => {
-                session.active.policy.near_misses(&caller.principal, producer, output, asker)
-            }
+            Err(Refusal::Forbidden) => session.active.policy.near_misses(
+                &caller.principal,
+                producer,
+                output,
+                &session.caller.remit,
+            ),
             _ => Vec::new(),
         };
         let reading = reading.as_ref().map_err(Refusal::clone);
@@ -91,7 +92,7 @@ impl Reads {
             Subject::Claims { issuer, claims } => verifier.suppose(&issuer, claims).map(Arc::new),
         };
         match caller.map_err(Refusal::from) {
-            Ok(caller) => self.explain(session, caller, producer, output, Asker::Operator).await,
+            Ok(caller) => self.explain(session, caller, producer, output).await,
             Err(refusal) => Explained {
                 consumers: Vec::new(),
                 read: Err(refusal.clone()),

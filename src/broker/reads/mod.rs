@@ -2,6 +2,7 @@
 
 mod answers;
 mod assessing;
+pub mod catalog;
 mod confirming;
 mod explaining;
 mod history;
@@ -76,7 +77,9 @@ impl Reads {
         query: Query,
     ) -> Result<Session, Refusal> {
         match session.active.authorize(&session.caller, producer, output) {
-            Err(Refusal::NoSuchProducer) => Box::pin(self.search(session, producer, query)).await,
+            Err(Refusal::NoSuchProducer | Refusal::NoState) => {
+                Box::pin(self.search(session, producer, query)).await
+            }
             _ => Ok(session.clone()),
         }
     }
@@ -98,6 +101,10 @@ impl Reads {
             return Err(Refusal::Held(hold.reasons.clone()));
         }
         let release = match query.release {
+            Some(_) if head.is_destroyed() => return Err(Refusal::NoState),
+            Some(number) if number < head.record.oldest_release => {
+                return Err(Refusal::NoSuchRelease);
+            }
             Some(number) => self
                 .heads
                 .release(producer, number)
@@ -108,6 +115,7 @@ impl Reads {
                 (Some(release), _) => release,
                 (None, Some(doubt)) => return Err(Refusal::Unconfirmed(doubt)),
                 (None, None) if head.has_no_state() => return Err(Refusal::NoState),
+                (None, None) if head.has_no_outputs() => return Err(Refusal::NoOutputs),
                 (None, None) => return Err(Refusal::NoSuchRelease),
             },
         };

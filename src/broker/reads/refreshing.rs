@@ -8,13 +8,14 @@ use tokio::time::Instant;
 use utoipa::ToSchema;
 
 use super::{Confirmed, Query, Reads};
+use crate::analysis::breakage::BrokenGrant;
 use crate::broker::config::Session;
 use crate::broker::mirrors::mirror_statuses;
 use crate::broker::producers::Enrolled;
 use crate::broker::refusal::{Doubt, Refusal};
-use crate::policy::{Family, Producer};
-use crate::release::HoldKind;
+use crate::policy::Family;
 use crate::release::gate::Consent;
+use crate::release::{Head, HoldKind};
 
 /// Short enough for any proxy. A client that wants to wait longer asks again.
 const LONGEST_WAIT: Duration = Duration::from_secs(20);
@@ -59,23 +60,48 @@ impl Reads {
         producer: &str,
         query: Query,
     ) -> Result<Arc<Enrolled>, Refusal> {
-        let mut session = session.clone();
-        let may_refresh = |session: &Session, producer: &Producer| {
-            session.is_operator() || producer.is_written_by(&session.caller.principal)
-        };
-        let may_discover = |family: &Arc<Family>| {
-            family.may_name(producer) && may_refresh(&session, &family.entry)
-        };
-        let searches = !session.active.producers.contains_key(producer)
-            && session.active.policy.families.iter().any(may_discover);
-        if searches {
+        let (mut session, caller) = (session.clone(), &session.caller);
+        let families = &session.active.policy.families;
+        if !session.active.producers.contains_key(producer)
+            && families.iter().any(|family| {
+                (caller.remit.has_producer(producer) && family.may_name(producer))
+                    || family.may_be_written_by(producer, &caller.principal)
+            })
+        {
             session = self.search(&session, producer, query).await?;
         }
-        match session.active.producers.get(producer) {
-            Some(enrolled) if may_refresh(&session, &enrolled.policy) => Ok(enrolled.clone()),
-            None if searches || session.is_operator() => Err(Refusal::NoSuchProducer),
+        let Session { caller, active, .. } = &session;
+        let (is_operator, principal) = (caller.remit.has_producer(producer), &caller.principal);
+        let seems_own = |family: &Arc<Family>| family.seems_written_by(producer, principal);
+        match active.producers.get(producer) {
+            Some(found) if is_operator || found.policy.is_written_by(principal) => {
+                Ok(found.clone())
+            }
+            None if is_operator || active.policy.families.iter().any(seems_own) => {
+                Err(active.absence_of(producer))
+            }
             _ => Err(Refusal::Forbidden),
         }
+    }
+
+    /// For a caller whom [`Self::check`] has let in.
+    pub fn broken_grants(
+        &self,
+        session: &Session,
+        producer: &str,
+        head: &Head,
+    ) -> Vec<BrokenGrant> {
+        let active = self.config.active();
+        let Some(Enrolled { policy, .. }) = active.producers.get(producer).map(Arc::as_ref) else {
+            return Vec::new();
+        };
+        let mut broken = BrokenGrant::in_head(&active.readership.consumers(producer), policy, head);
+        if !policy.is_written_by(&session.caller.principal) {
+            for one in &mut broken {
+                one.consumers = session.caller.remit.named(&one.consumers);
+            }
+        }
+        broken
     }
 
     pub async fn wait_for_mirrors(
@@ -96,7 +122,10 @@ impl Reads {
     async fn mirror_progress(&self, producer: &str, head: u64) -> Result<MirrorProgress, Refusal> {
         let (active, mut progress) = (self.config.active(), MirrorProgress::default());
         let reports = self.store.mirror_reports(&active.digest, Some(producer)).await?;
-        for consumer in active.subscribers_of(producer) {
+        // Mirrors do not report on a producer that has been cleared away.
+        for consumer in
+            active.subscribers_of(producer).filter(|_| active.producers.contains_key(producer))
+        {
             for status in mirror_statuses(&reports, consumer, producer, head) {
                 if status.current {
                     progress.unmirrored.extend(status.problems.into_keys());

@@ -2,6 +2,7 @@
 
 mod check;
 mod diff;
+mod expand;
 mod iam;
 mod test;
 
@@ -18,6 +19,8 @@ use crate::policy_folder;
 pub enum Command {
     /// Report every error in a policy folder, and warn of broad grants
     Check(check::Check),
+    /// Print the policy with every `for_each` expanded
+    Expand(expand::Expand),
     /// Run the cases under `tests:`
     Test(test::Test),
     /// Show the access and the parameters that a change adds and removes
@@ -36,6 +39,7 @@ impl Command {
     pub fn run(self) -> Outcome {
         match self {
             Self::Check(command) => command.run(),
+            Self::Expand(command) => command.run(),
             Self::Test(command) => command.run(),
             Self::Diff(command) => command.run(),
             Self::Iam(command) => command.run(),

@@ -38,7 +38,7 @@ pub fn estate(
     text: &str,
 ) -> Markup {
     let producers = operator.producer_names().map(|name| Node::Producer(name.to_owned()));
-    let consumers = operator.policy().consumers.keys().cloned().map(Node::Consumer);
+    let consumers = operator.consumers().map(|consumer| Node::Consumer(consumer.name.clone()));
     let mut nodes: Vec<_> = producers.chain(consumers).collect();
     if text.is_empty() && nodes.len() <= MAX_NODES {
         return draw(&operator.graph(), nodes.iter().collect(), None, concerns);

@@ -30,12 +30,12 @@ struct Parameters {
 
 pub async fn page(visit: Visit, name: Path<String>) -> Answer {
     let (operator, Parameters { producer, before }) = (visit.operator()?, visit.query()?);
-    let consumer = operator.policy().consumers.get(name.as_str());
+    let consumer = visit.granted(operator.consumer(&name))?;
     let consumer = consumer.ok_or_else(|| not_found("There is no such consumer."))?;
     let status = visit.granted(operator.status(None).await)?;
     let mut reports = visit.granted(operator.triggers().await)?;
     reports.retain(|report| report.consumer == *name);
-    let mut reads = Vec::from_iter(status.producers.iter().filter_map(|producer| {
+    let mut reads = Vec::from_iter(status.feeds().filter_map(|producer| {
         Some((
             producer.name.as_str(),
             producer.last_reads.iter().find(|read| read.consumer == *name)?,
@@ -53,6 +53,9 @@ pub async fn page(visit: Visit, name: Path<String>) -> Answer {
     let health = Concerns::of(&operator, &status, &reports).health(&node);
     let content = html! {
         (parts::heading("Consumer", &name, health, html! { a.button href=(graph::focus_url(&node)) { "Graph" } }))
+        @if consumer.declaration.name != *name {
+            dl.facts { (parts::fact("Entry", code(&consumer.declaration.name))) }
+        }
         (section("grants", "Grants", grants(&visit, &uses)))
         (section("identities", "Identities", identities(&consumer.identities)))
         @if !consumer.mirrors.is_empty() { (section("mirrors", "Mirrors", mirrors(consumer, &status))) }
@@ -105,7 +108,7 @@ fn identities(identities: &[Identity]) -> Markup {
 fn mirrors(consumer: &Consumer, status: &Status) -> Markup {
     let rows = consumer.mirrors.iter().map(|mirror| {
         let (mut behind, mut troubles, mut failure) = (Vec::new(), Vec::new(), None);
-        for producer in &status.producers {
+        for producer in status.feeds() {
             let mut reports = producer.mirrors.iter();
             let report = reports.find(|report| report.consumer == consumer.name && report.name == mirror.name);
             let Some(report) = report else { continue };
@@ -153,8 +156,7 @@ fn triggers(visit: &Visit, reports: &[TriggerReport]) -> Markup {
 fn last_reads(visit: &Visit, status: &Status, reads: &[(&str, &LastRead)]) -> Markup {
     let page = paging::page(&visit.request, "reads", reads, 25);
     let rows = page.items.iter().map(|(producer, read)| {
-        let newest =
-            status.producers.iter().find(|one| one.name == *producer).and_then(|one| one.release);
+        let newest = status.feeds().find(|one| one.name == *producer).and_then(|one| one.release);
         let release = html! {
             a href=(parts::release_url(producer, read.release)) { "#" (read.release) } " "
             @match newest.filter(|newest| *newest > read.release) {

@@ -45,7 +45,10 @@ pub async fn answer(visit: Visit, body: Payload) -> Answer {
     let output = Some(output).filter(|output| !output.is_empty());
     Trail::note_names(&visit.request, Some(producer), output);
     let answer = match question.subject() {
-        Ok(subject) => verdict(visit.operator()?.explain(subject, producer, output).await),
+        Ok(subject) => {
+            let explained = visit.operator()?.explain(subject, producer, output).await;
+            verdict(&visit, producer, visit.granted(explained)?)
+        }
         Err(why) => html! { p.notice.bad role="alert" { (why) } },
     };
     page(&visit, &question, answer)
@@ -64,7 +67,7 @@ fn page(visit: &Visit, question: &Question, answer: Markup) -> Answer {
                 label { "The job's token" input type="password" name="token" autocomplete="off"; }
                 p.divider { "or, since CI tokens expire" }
                 label { "Issuer"
-                    select name="issuer" { @for name in operator.policy().issuers.keys() {
+                    select name="issuer" { @for name in operator.issuer_names() {
                         option selected[*name == question.issuer] { (name) }
                     } }
                 }
@@ -80,9 +83,14 @@ fn page(visit: &Visit, question: &Question, answer: Markup) -> Answer {
     visit.page("Explain access", content)
 }
 
-fn verdict(Explained { consumers, read, as_state, near_misses }: Explained) -> Markup {
-    let refusal =
-        |result: Result<(), Refusal>| result.err().map(|refusal| Problem::of(refusal, true));
+fn verdict(
+    visit: &Visit,
+    producer: &str,
+    Explained { consumers, read, as_state, near_misses }: Explained,
+) -> Markup {
+    let refusal = |result: Result<(), Refusal>| {
+        result.err().map(|refusal| visit.problem(refusal, Some(producer)))
+    };
     let cause = |problem: &Problem| html! { (problem.detail) " " code { (problem.status.as_u16()) " " (problem.code) } };
     let rows = near_misses.iter().map(|miss| {
         let differences = html! { @for difference in &miss.differences { div {

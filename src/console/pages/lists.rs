@@ -50,7 +50,7 @@ pub async fn producers(visit: Visit) -> Answer {
             html! { @if let Some((number, at)) = producer.release.zip(producer.published_at) {
                 a href=(release_url(name, number)) { "#" (number) } " " span.muted { (ago(at)) }
             } },
-            parts::consumers(operator.grantees(name).iter().map(|(consumer, _)| &consumer.name)),
+            parts::consumers(&operator.granted_to(name, |_| true)),
         ]
     });
     let headings = ["Producer", "Health", "Owner", "Release", "Granted to"];
@@ -72,12 +72,12 @@ pub async fn consumers(visit: Visit) -> Answer {
     let (operator, Parameters { name, .. }) = (visit.operator()?, visit.query()?);
     let (status, concerns) = Concerns::take(&visit).await?;
     let mut reads = HashMap::<_, Vec<_>>::new();
-    for producer in &status.producers {
+    for producer in status.feeds() {
         for read in &producer.last_reads {
             reads.entry(&read.consumer).or_default().push((producer.name.as_str(), read));
         }
     }
-    let (all, text) = (operator.policy().consumers.values(), name.trim().to_lowercase());
+    let (all, text) = (operator.consumers(), name.trim().to_lowercase());
     let found = Vec::from_iter(all.filter(|one| one.name.to_lowercase().contains(&text)));
     let page = paging::page(&visit.request, "consumers", &found, PAGE_SIZE);
     let rows = page.items.iter().map(|consumer| {

@@ -12,14 +12,12 @@ use crate::console::parts::{
 };
 use crate::console::visit::Visit;
 use crate::console::{paging, values};
-use crate::policy::{Consumer, Grant};
 use crate::release::{Hold, Lock};
 
 pub async fn all(
     visit: &Visit,
     last: &LastRelease,
     status: &ProducerStatus,
-    grantees: &[(&Consumer, Grant<'_>)],
 ) -> Result<Markup, Problem> {
     let held_lock = status.hold.as_ref().and_then(|hold| hold.lock.as_ref());
     Ok(html! {
@@ -30,8 +28,9 @@ pub async fn all(
         }
         @if let Some(taken) = status.lock.as_ref().or(held_lock) { (lock(taken, status.lock_abandoned)) }
         @if let Some(held) = status.hold.as_ref().filter(|hold| hold.blocks_reads()) {
-            (hold(visit, last, status, held, grantees).await?)
+            (hold(visit, last, status, held).await?)
         }
+        @for broken in &status.broken_grants { p.notice.bad { (parts::sentence(&broken.to_string())) } }
         (findings(visit, status))
         @if !status.withdrawals.is_empty() {
             (section("withdrawals", "Withdrawals", withdrawals(visit, status)))
@@ -56,13 +55,13 @@ async fn hold(
     last: &LastRelease,
     status: &ProducerStatus,
     hold: &Hold,
-    grantees: &[(&Consumer, Grant<'_>)],
 ) -> Result<Markup, Problem> {
     // Only a hold whose differences are on the page can be approved from it.
     let diff = visit.operator()?.diff_of(last, None).await.ok();
     let diff = diff.filter(|diff| diff.hold.as_ref() == Some(&hold.id));
-    let affected =
-        grantees.iter().filter(|(_, grant)| hold.changes.names().any(|name| grant.covers(name)));
+    let affected = visit
+        .operator()?
+        .granted_to(&status.name, |grant| hold.changes.names().any(|name| grant.covers(name)));
     let serial = |serial: Option<u64>| serial.map_or("none".into(), |serial| serial.to_string());
     Ok(html! {
         section #hold.card.padded.held {
@@ -71,7 +70,7 @@ async fn hold(
             dl.facts {
                 (fact("Held since", ago(hold.since)))
                 (fact("Serial", html! { (serial(status.serial)) " → " (serial(hold.serial)) }))
-                (fact("Changes for", parts::consumers(affected.map(|(consumer, _)| &consumer.name))))
+                (fact("Changes for", parts::consumers(&affected)))
             }
             h3 { "Approving changes this" }
             @if let Some(diff) = &diff {
@@ -96,7 +95,10 @@ fn findings(visit: &Visit, status: &ProducerStatus) -> Markup {
             html! { code.strong { (finding.output) } },
             html! { (badge(fate)) " " (muted(&format!("{} evidence", finding.evidence.as_str()))) },
             code(&finding.address),
-            code(&finding.advice),
+            html! {
+                (code(&finding.advice))
+                @if status.entry != status.name { " " (muted("in")) " " (code(&status.entry)) }
+            },
         ]
     });
     let headings = ["Output", "Verdict", "Source", "If harmless"];

@@ -29,7 +29,8 @@ pub async fn page(visit: Visit) -> Answer {
         None => graph::estate(request, &operator, &concerns, name.trim()),
     };
     let content = html! {
-        div.title { h1 { "Overview" } (tally(&status, operator.policy().consumers.len())) }
+        div.title { h1 { "Overview" } (tally(&status, operator.consumers().count())) }
+        @if !operator.remit().is_everything() { p.muted { "You look after " (operator.remit()) "." } }
         (section("attention", "Needs attention", html! { (attention(&visit, &concerns)) (graph::cycles(&operator)) }))
         section #graph {
             div.title {

@@ -7,12 +7,13 @@ use serde::Deserialize;
 use super::{notices, timeline};
 use crate::analysis::graph::Node;
 use crate::api::{Problem, Trail};
+use crate::broker::operator::Operator;
 use crate::broker::operator::lookups::LastRelease;
 use crate::broker::operator::status::ProducerStatus;
 use crate::console::parts::{self, ago, fact, href, muted, release_url, section, table};
 use crate::console::visit::Visit;
 use crate::console::{Answer, graph, not_found, paging, values};
-use crate::policy::{Consumer, Grant, View};
+use crate::policy::View;
 
 const RELEASES_PER_PAGE: usize = 10;
 
@@ -40,8 +41,8 @@ pub async fn page(visit: Visit, name: Path<String>) -> Answer {
     let content = html! {
         (parts::heading("Producer", &name, parts::condition(status.condition), links))
         (facts(&status))
-        (notices::all(&visit, &last, &status, &grantees).await?)
-        (section("outputs", "Outputs", outputs(&visit, &last, &status, &grantees)))
+        (notices::all(&visit, &last, &status).await?)
+        (section("outputs", "Outputs", outputs(&visit, &last, &status, &operator)))
         @if let Some((number, newest)) = release.zip(last.release()) {
             (timeline::release(&visit, &last, &status, number, grantees).await?)
             @let newest = before.map_or(newest, |before| newest.min(before.saturating_sub(1)));
@@ -61,6 +62,8 @@ fn facts(status: &ProducerStatus) -> Markup {
             }))
             (fact("Checked", status.last_check.map_or_else(|| muted("not yet"), ago)))
             (fact("Source", parts::code(&status.source)))
+            @if status.entry != status.name { (fact("Entry", parts::code(&status.entry))) }
+            @if status.ephemeral { (fact("Lifetime", html! { "ephemeral" })) }
         }
     }
 }
@@ -69,7 +72,7 @@ fn outputs(
     visit: &Visit,
     last: &LastRelease,
     status: &ProducerStatus,
-    grantees: &[(&Consumer, Grant)],
+    operator: &Operator,
 ) -> Markup {
     let View { shared, withheld } = last.view();
     let shared = shared.into_iter().map(|(name, output)| (name, Ok(output)));
@@ -87,11 +90,11 @@ fn outputs(
             },
             output.map(values::type_of).unwrap_or_default(),
             values::value(output),
-            parts::granted(grantees, name),
+            parts::granted(operator, &status.name, name),
         ]
     });
     html! {
-        (table(["Output", "Type", "Value", "Granted to"], rows, "No output has been released."))
+        (table(["Output", "Type", "Value", "Granted to"], rows, if status.no_outputs { "Its state has no outputs." } else { "No output has been released." }))
         (page.links)
     }
 }

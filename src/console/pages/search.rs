@@ -21,14 +21,14 @@ pub async fn page(visit: Visit) -> Answer {
     let is_wanted = |name: &&str| !text.is_empty() && name.to_lowercase().contains(&wanted);
     let producers = Vec::from_iter(operator.producer_names().filter(is_wanted));
     let consumers =
-        Vec::from_iter(operator.policy().consumers.keys().map(String::as_str).filter(is_wanted));
+        Vec::from_iter(operator.consumers().map(|one| one.name.as_str()).filter(is_wanted));
     let page = paging::page(&visit.request, "hits", &hits, 50);
     let rows = page.items.iter().map(|hit| {
         [
             parts::producer(hit.producer),
             html! { code.strong { (hit.output) } },
             values::value(hit.value.as_ref().map_err(|reason| *reason)),
-            parts::granted(&operator.grantees(hit.producer), &hit.output),
+            parts::granted(&operator, hit.producer, &hit.output),
         ]
     });
     let content = html! {

@@ -6,7 +6,7 @@ use url::{Position, Url};
 use crate::broker::operator::Operator;
 use crate::console::parts::{self, nothing};
 use crate::console::visit::Visit;
-use crate::policy::{Consumer, Encoding, Grant, Mirror, MirrorKind};
+use crate::policy::{Consumer, Encoding, Mirror, MirrorKind};
 
 /// One output stands for all.
 struct Example<'a> {
@@ -16,8 +16,7 @@ struct Example<'a> {
 }
 
 pub fn section(visit: &Visit, operator: &Operator, consumer: &Consumer, asked: &str) -> Markup {
-    let is_granted = |name: &&str| Grant::of([consumer], name).is_some();
-    let mut granted = operator.producer_names().filter(is_granted).peekable();
+    let mut granted = operator.read_by(consumer).peekable();
     let Some(first) = granted.peek().copied() else { return html! {} };
     let (granted, producer) =
         (Vec::from_iter(granted), if asked.is_empty() { first } else { asked });

@@ -174,10 +174,11 @@ impl Doctor {
         let is_listed = listings.len() == policy.families.len();
         let unfound = policy.consumers.values().flat_map(|consumer| {
             let named = consumer.reads.iter().map(|(name, _)| name).filter(|name| is_listed && name.is_literal());
-            let unfound = named.filter(|name| !policy.producers.contains_key(name.as_str()) && !roster.members.contains_key(name.as_str()));
+            let unfound = named.filter(|name| !policy.producers.contains_key(name.as_str()) && !policy.may_discover_ephemeral(name.as_str()) && !roster.members.contains_key(name.as_str()));
             unfound.map(|name| format!("`{}` is granted `{name}`, which no state is found for: correct the name, or apply that stack", consumer.name))
         });
-        let problems: Vec<_> = unfound.chain(roster.problems.iter().cloned()).collect();
+        let problems: Vec<_> =
+            unfound.chain(roster.problems.iter().map(|problem| problem.message.clone())).collect();
         if !problems.is_empty() {
             report(Examination {
                 kind: "discovery",

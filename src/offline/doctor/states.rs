@@ -1,8 +1,8 @@
 //! Tries a producer: its state, its lock, and the outputs that are granted by name.
 
 use super::{Doctor, Examination};
-use crate::guard::{Findings, Outputs, Reason, Screened};
-use crate::pattern::Pattern;
+use crate::analysis::breakage::BrokenGrant;
+use crate::guard::{Findings, Outputs, Screened};
 use crate::policy::{Policy, Producer};
 use crate::source::{Fetched, Object};
 use crate::state::StateError;
@@ -46,7 +46,9 @@ impl Doctor {
             outputs.withheld().len()
         ));
         found.problems.extend(unmet_grants(policy, producer, &outputs));
-        found.warnings.extend(findings.report().findings.into_iter().map(|finding| {
+        found
+            .warnings
+            .extend(producer.guard_report(&findings).findings.into_iter().map(|finding| {
             let fate = if finding.withheld { "is withheld" } else { "is shared" };
             format!(
                 "`{}` holds text of {}, and {fate}: mark it sensitive, or if it is harmless add {}",
@@ -65,25 +67,11 @@ impl Doctor {
 }
 
 fn unmet_grants(policy: &Policy, producer: &Producer, outputs: &Outputs) -> Vec<String> {
-    let mut unmet = Vec::new();
-    for (consumer, entry) in &policy.consumers {
-        for (producers, granted) in
-            entry.reads.iter().filter(|(producers, _)| producers.matches(&producer.name))
-        {
-            for name in granted.iter().filter(|output| output.is_literal()).map(Pattern::as_str) {
-                let why = match outputs.withheld().get(name) {
-                    Some(Reason::Sensitive) => "is sensitive and never shared: remove the grant",
-                    Some(Reason::Policy) => "`withhold` keeps back: remove one of the two",
-                    Some(Reason::SuspectedSecret) => "the leak guard keeps back",
-                    // Not every producer that a pattern matches need have the output.
-                    None if !producers.is_literal() || outputs.shared().contains_key(name) => {
-                        continue;
-                    }
-                    None => "the state does not have: correct the name, or add the output",
-                };
-                unmet.push(format!("`{consumer}` is granted `{name}`, which {why}"));
-            }
-        }
-    }
-    unmet
+    let consumers = Vec::from_iter(policy.consumers.values().map(AsRef::as_ref));
+    let describe = |broken: &BrokenGrant| {
+        let (output, why) = (&broken.output, broken.why());
+        let line = |consumer| format!("`{consumer}` is granted `{output}`, which {why}");
+        Vec::from_iter(broken.consumers.iter().map(line))
+    };
+    BrokenGrant::among(&consumers, producer, outputs, |_| false).iter().flat_map(describe).collect()
 }

@@ -1,9 +1,7 @@
 //! Warnings of entries that are valid, but give more than their author is likely to mean.
 
 use crate::pattern::Pattern;
-use crate::policy::model::{
-    COMMON_CLAIMS, ClaimRule, Consumer, Identity, Policy, Producer, RUN_CLAIMS,
-};
+use crate::policy::model::{COMMON_CLAIMS, ClaimRule, Consumer, Identity, Policy, RUN_CLAIMS};
 use crate::policy::syntax::{Diagnostic, Field};
 
 pub const WAIVER: &str = "allow_broad";
@@ -14,7 +12,7 @@ const SUBJECT_LABELS: [&str; 5] =
 
 /// `entry` is what `consumer` was read from.
 pub fn of_consumer(policy: &Policy, entry: Field, consumer: &Consumer) -> Vec<Diagnostic> {
-    let grants = child(entry, "reads").map(Field::entries).unwrap_or_default();
+    let grants = entry.child("reads").map(Field::entries).unwrap_or_default();
     let grants =
         grants.into_iter().zip(&consumer.reads).filter_map(|(field, (producers, outputs))| {
             let what = match (
@@ -48,26 +46,30 @@ pub fn of_operator(policy: &Policy, entry: Field, identities: &[Identity]) -> Ve
     unless_waived(entry, "operator", identities)
 }
 
-pub fn of_producer(entry: Field, producer: &Producer) -> Option<Diagnostic> {
-    let trust = child(entry, "trust")?;
-    producer.rules.trust.iter().any(Pattern::matches_everything).then(|| {
-        trust.remark(format!(
-            "the producer `{}` trusts every output, which silences the leak guard: name the \
-             outputs, or use `leak_guard: report`",
-            entry.key
-        ))
-    })
+pub fn of_producer(entry: Field) -> Vec<Diagnostic> {
+    let overrides = entry.child("overrides").map(Field::entries).unwrap_or_default();
+    let warn = |settings: Field| {
+        let trust = settings.child("trust")?;
+        trust.patterns().iter().any(Pattern::matches_everything).then(|| {
+            trust.remark(format!(
+                "the producer `{}` trusts every output, which silences the leak guard: name the \
+                 outputs, or use `leak_guard: report`",
+                settings.key
+            ))
+        })
+    };
+    overrides.into_iter().chain([entry]).filter_map(warn).collect()
 }
 
-fn child<'a>(entry: Field<'a>, key: &str) -> Option<Field<'a>> {
-    entry.entries().into_iter().find(|field| field.key == key)
+pub fn is_waived(entry: Field) -> bool {
+    entry.child(WAIVER).and_then(Field::flag) == Some(true)
 }
 
 fn with_fields<'a>(
     entry: Field<'a>,
     identities: &'a [Identity],
 ) -> impl Iterator<Item = (Field<'a>, &'a Identity)> {
-    child(entry, "identities").into_iter().flat_map(Field::items).zip(identities)
+    entry.child("identities").into_iter().flat_map(Field::items).zip(identities)
 }
 
 fn unless_waived<'a>(
@@ -75,11 +77,10 @@ fn unless_waived<'a>(
     role: &str,
     warnings: impl Iterator<Item = (Field<'a>, String)>,
 ) -> Vec<Diagnostic> {
-    let is_waived = child(entry, WAIVER).and_then(Field::flag) == Some(true);
     let remark = |(field, text): (Field, String)| {
         field.remark(format!("the {role} `{}` {text}, or say `{WAIVER}: true`", entry.key))
     };
-    warnings.filter(|_| !is_waived).map(remark).collect()
+    warnings.filter(|_| !is_waived(entry)).map(remark).collect()
 }
 
 /// All that narrows the identity, with what its issuer demands.

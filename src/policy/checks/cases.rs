@@ -5,9 +5,9 @@ use serde_json::{Value, json};
 
 use crate::pattern::Pattern;
 use crate::policy::model::{
-    Asker, Case, Claims, Consumer, Issuer, OutputPatterns, Policy, Principal, Subject,
+    Case, Claims, Consumer, Issuer, OutputPatterns, Policy, Principal, Subject,
 };
-use crate::policy::syntax::quoted;
+use crate::policy::syntax::{Remit, quoted};
 
 #[derive(Debug, Serialize)]
 pub struct CaseResult {
@@ -48,10 +48,16 @@ impl Policy {
         };
         let consumers: Vec<_> = consumers.iter().map(AsRef::as_ref).collect();
         let operators = principal.as_ref().map(|principal| self.operators_of(principal));
-        let as_operator = match (case.operator, operators.unwrap_or_default().first()) {
+        let operators = operators.unwrap_or_default();
+        let sees_forbidden = |name: &&String| {
+            let remit = self.remit_of(std::slice::from_ref(name));
+            let mut forbidden = case.cannot_read.iter();
+            forbidden.any(|(names, _)| remit.producers.iter().any(|own| own.overlaps(names)))
+        };
+        let as_operator = match (case.operator, operators.first()) {
             (Some(true), None) => Some("it is no operator".to_owned()),
             (Some(false), Some(name)) => Some(format!("it is the operator `{name}`")),
-            (None, Some(name)) if !case.cannot_read.is_empty() => Some(format!(
+            (None, _) => operators.iter().find(sees_forbidden).map(|name| format!(
                 "it is the operator `{name}`, who sees every shareable value: if that is meant, say `operator: true`"
             )),
             _ => None,
@@ -103,13 +109,15 @@ impl Policy {
     ) -> Option<String> {
         if consumers.iter().any(|consumer| consumer.granted_of_all(producer).covers(outputs)) {
             let entries = self.entries_for(producer);
-            let mut withheld = entries.iter().flat_map(|(_, entry)| entry.rules.withhold.iter());
+            let mut withheld =
+                entries.iter().flat_map(|(names, entry)| entry.withheld_by(names).iter());
             let pattern = withheld.find(|withheld| withheld.overlaps(outputs))?;
             return Some(format!("the producer withholds `{pattern}`"));
         }
         let nearest = principal.and_then(|principal| {
             let output = Some(outputs.as_str());
-            let misses = self.near_misses(principal, producer.as_str(), output, Asker::Operator);
+            let misses =
+                self.near_misses(principal, producer.as_str(), output, &Remit::everything());
             let miss = misses.into_iter().next()?;
             let claims: Vec<_> = miss.differences.iter().map(|one| quoted(&one.claim)).collect();
             Some(format!(
@@ -132,8 +140,8 @@ impl Policy {
         for (names, entry) in self.entries_for(producers) {
             let is_open = |granted: &&Pattern| {
                 granted.overlaps(outputs)
-                    && !entry.rules.withhold.covers(granted)
-                    && !entry.rules.withhold.covers(outputs)
+                    && !entry.withheld_by(&names).covers(granted)
+                    && !entry.withheld_by(&names).covers(outputs)
             };
             for consumer in consumers {
                 let granted = consumer.granted_of_any(&names);

@@ -2,5 +2,6 @@
 
 pub mod breadth;
 mod cases;
+pub mod overlaps;
 
 pub use cases::CaseResult;

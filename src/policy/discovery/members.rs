@@ -3,15 +3,15 @@
 use std::collections::BTreeSet;
 
 use crate::pattern::Pattern;
-use crate::policy::model::{Family, Producer};
-use crate::policy::syntax::{Template, is_name};
+use crate::policy::model::{Family, Policy, Principal, Producer};
+use crate::policy::syntax::{Captures, Template, is_name};
 
 /// Where to look for members.
 #[derive(Debug, PartialEq)]
 pub struct Scope<'a> {
     pub prefix: &'a str,
-    /// How many levels below the prefix a state can be.
-    pub depth: usize,
+    /// How many levels below the prefix a state can be. `None` for any number.
+    pub depth: Option<usize>,
 }
 
 impl Family {
@@ -32,7 +32,8 @@ impl Family {
         let depth = |prefix: &str| {
             let below =
                 |key: &Template| Some(key.fill(|_| "x").strip_prefix(prefix)?.split('/').count());
-            self.keys.iter().filter_map(below).max().unwrap_or(1)
+            let is_bounded = self.keys.iter().all(|key| key.deep_placeholders() == 0);
+            self.keys.iter().filter_map(below).max().filter(|_| is_bounded)
         };
         prefixes
             .iter()
@@ -43,14 +44,50 @@ impl Family {
 
     /// The name that the state at `key` would have. It may be no valid one.
     pub fn name_of(&self, key: &str) -> Option<String> {
-        if [".tflock", ".backup"].iter().any(|ending| key.ends_with(ending)) {
-            return None;
-        }
-        let captures = self.keys.iter().find_map(|template| template.capture(key))?;
-        Some(self.name.fill(|placeholder| captures.get(placeholder).copied().unwrap_or("default")))
+        Some(self.name_with(&self.capture(key)?))
     }
 
     pub fn member(&self, key: &str) -> Option<Producer> {
-        Some(self.entry.member(self.name_of(key)?, key))
+        let captures = self.capture(key)?;
+        let member = self.entry.named(&self.name_with(&captures));
+        Some(member.filled(|name| value_of(&captures, name)).at_key(key))
+    }
+
+    /// Whether a member of this name could have this pipeline. Only its state's key would tell for sure.
+    pub fn may_be_written_by(&self, name: &str, principal: &Principal) -> bool {
+        self.may_name(name) && self.entry.named(name).filled(|_| "*").is_written_by(principal)
+    }
+
+    /// The same, by the plainest way to read the name.
+    pub fn seems_written_by(&self, name: &str, principal: &Principal) -> bool {
+        let Some(captures) = self.may_name(name).then(|| self.name.capture(name)).flatten() else {
+            return false;
+        };
+        self.entry.named(name).filled(|name| value_of(&captures, name)).is_written_by(principal)
+    }
+
+    fn capture<'a>(&'a self, key: &'a str) -> Option<Captures<'a>> {
+        if [".tflock", ".backup"].iter().any(|ending| key.ends_with(ending)) {
+            return None;
+        }
+        self.keys.iter().find_map(|template| template.capture(key))
+    }
+
+    fn name_with(&self, captures: &Captures) -> String {
+        self.name.fill(|name| value_of(captures, name)).replace('/', ".")
+    }
+}
+
+/// The default workspace's key has no placeholder for the workspace.
+fn value_of<'a>(captures: &Captures<'a>, placeholder: &str) -> &'a str {
+    captures.get(placeholder).copied().unwrap_or("default")
+}
+
+impl Policy {
+    /// Whether a producer of this name would be discovered as an ephemeral one.
+    pub fn may_discover_ephemeral(&self, name: &str) -> bool {
+        self.families
+            .iter()
+            .any(|family| family.may_name(name) && family.entry.named(name).ephemeral)
     }
 }

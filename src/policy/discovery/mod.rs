@@ -4,4 +4,4 @@ mod members;
 mod roster;
 
 pub use members::Scope;
-pub use roster::{Binding, FamilyListing, Occupancy, Roster};
+pub use roster::{Binding, FamilyListing, Occupancy, Roster, Unshared};

@@ -43,7 +43,15 @@ pub struct Roster {
     pub bindings: BTreeMap<String, Binding>,
     /// Names that several states want, and none has.
     pub contested: BTreeSet<String>,
-    pub problems: Vec<String>,
+    pub problems: Vec<Unshared>,
+}
+
+/// A state that was found, and is no producer.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Unshared {
+    /// The name that it would have had.
+    pub name: String,
+    pub message: String,
 }
 
 /// A state that would have a name, if no other state or entry has a better right to it.
@@ -52,6 +60,8 @@ struct Candidate {
     binding: Binding,
     is_bound: bool,
     is_listed: bool,
+    /// The name of the family whose member it would be.
+    family: String,
 }
 
 impl Roster {
@@ -74,9 +84,14 @@ impl Roster {
                 .map(|binding| binding.key.as_str())
                 .chain(keys.iter().copied())
                 .collect();
-            for (key, producer) in
-                known.into_iter().filter_map(|key| Some((key, family.member(key)?)))
-            {
+            let narrower = narrower_than(family, policy);
+            for key in known {
+                let Some(name) = family.name_of(key) else { continue };
+                // Whether or not the narrower one has been listed yet: its `withhold` must count.
+                let winners =
+                    narrower.iter().find(|other| other.name_of(key).as_ref() == Some(&name));
+                let winner = winners.unwrap_or(family);
+                let Some(producer) = winner.member(key) else { continue };
                 let location = producer.source.location();
                 let bound = bindings
                     .get(&producer.name)
@@ -92,12 +107,9 @@ impl Roster {
                         key: key.to_owned(),
                         appeared: *was_listed_before,
                     });
-                    candidates.entry(producer.name.clone()).or_default().push(Candidate {
-                        producer,
-                        binding,
-                        is_bound,
-                        is_listed,
-                    });
+                    let family = winner.entry.name.clone();
+                    let candidate = Candidate { producer, binding, is_bound, is_listed, family };
+                    candidate.join(candidates.entry(name).or_default());
                 }
             }
         }
@@ -145,10 +157,34 @@ impl Roster {
 
     fn report_unshared(&mut self, candidates: &[Candidate], why: &str) {
         let listed = candidates.iter().filter(|candidate| candidate.is_listed);
-        self.problems.extend(
-            listed.map(|candidate| format!("{} is not shared: {why}", candidate.binding.location)),
-        );
+        self.problems.extend(listed.map(|Candidate { producer, binding, .. }| Unshared {
+            name: producer.name.clone(),
+            message: format!("{} is not shared: {why}", binding.location),
+        }));
     }
+}
+
+impl Candidate {
+    /// Two listings may lead to one member.
+    fn join(self, others: &mut Vec<Self>) {
+        let is_same = |other: &&mut Self| {
+            (&other.family, &other.binding.location) == (&self.family, &self.binding.location)
+        };
+        match others.iter_mut().find(is_same) {
+            Some(same) => same.is_listed |= self.is_listed,
+            None => others.push(self),
+        }
+    }
+}
+
+/// The families in the same store that have more literal text, the one with the most first.
+fn narrower_than<'a>(family: &Family, policy: &'a Policy) -> Vec<&'a Family> {
+    let others = policy.families.iter().map(Arc::as_ref);
+    let mut narrower = Vec::from_iter(others.filter(|other| {
+        other.store == family.store && other.literal_length() > family.literal_length()
+    }));
+    narrower.sort_by_key(|other| std::cmp::Reverse(other.literal_length()));
+    narrower
 }
 
 /// A location that is the same however a path to it is spelt.

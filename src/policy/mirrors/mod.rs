@@ -82,14 +82,7 @@ impl Mirror {
         let (file, entry): (PathBuf, String) = serde_json::from_str(definition).ok()?;
         let (node, diagnostics) = (yaml::documents(&entry).ok()?.pop()?, RefCell::default());
         let paths = RefCell::default();
-        let field = Field {
-            key: "mirrors",
-            file: &file,
-            line: 0,
-            node: &node,
-            diagnostics: &diagnostics,
-            paths: &paths,
-        };
+        let field = Field::root("mirrors", &file, &node, &diagnostics, &paths);
         Self::read(field).filter(|_| diagnostics.borrow().is_empty())
     }
 
@@ -111,22 +104,26 @@ impl Mirror {
         }
     }
 
+    /// Mirrors that differ in this cannot overlap.
+    pub(in crate::policy) fn store(&self) -> (&'static str, Option<&str>, Option<&str>) {
+        let (first, second) = match &self.kind {
+            MirrorKind::Ssm(SsmMirror { access, .. }) => {
+                (access.account(), access.endpoints.get("ssm").map(String::as_str))
+            }
+            MirrorKind::Consul(consul) => (Some(consul.address.as_str()), None),
+            MirrorKind::AppConfiguration(store) => {
+                (Some(store.endpoint.as_str()), store.label.as_deref())
+            }
+        };
+        ((&self.kind).into(), first, second)
+    }
+
     /// Whether reading or writing under one prefix can reach the other's entries.
     pub(in crate::policy) fn overlaps(&self, other: &Self) -> bool {
-        let contains = |outer: &str, inner: &str| {
-            inner.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
-        };
-        let (here, there) = (&self.layout.prefix, &other.layout.prefix);
-        let is_one_store = match (&self.kind, &other.kind) {
-            (MirrorKind::Ssm(one), MirrorKind::Ssm(other)) => {
-                one.access.account() == other.access.account()
-                    && one.access.endpoints.get("ssm") == other.access.endpoints.get("ssm")
-            }
-            (MirrorKind::Consul(one), MirrorKind::Consul(other)) => one.address == other.address,
-            _ => true,
-        };
-        (contains(here, there) || contains(there, here))
-            && is_one_store
+        let (here, there) = (&self.layout, &other.layout);
+        (here.folders().any(|folder| folder == there.prefix)
+            || there.folders().any(|folder| folder == here.prefix))
+            && self.store() == other.store()
             && self.kind.may_be_same_store(&other.kind)
     }
 
@@ -160,6 +157,12 @@ impl MirrorKind {
 }
 
 impl Layout {
+    /// The prefix, and each folder that it lies in.
+    pub(in crate::policy) fn folders(&self) -> impl Iterator<Item = &str> {
+        let ends = self.prefix.match_indices('/').map(|(slash, _)| slash);
+        ends.chain([self.prefix.len()]).map(|end| &self.prefix[..end])
+    }
+
     fn read(record: &mut Record, read_prefix: fn(Field) -> Option<String>) -> Option<Self> {
         let prefix = record.required("prefix", read_prefix);
         Some(Self {

@@ -6,6 +6,7 @@ use utoipa::ToSchema;
 
 use super::identity::{ClaimRule, Identity};
 use super::{Consumer, Grant, Policy, Principal};
+use crate::policy::syntax::Remit;
 
 const MAX_NEAR_MISSES: usize = 10;
 
@@ -65,21 +66,16 @@ pub struct Difference {
     pub expected: Option<Vec<String>>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Asker {
-    Operator,
-    /// Learns only of identities that are plainly its own, and not what they expect.
-    Bearer,
-}
-
 impl Policy {
     /// The identities that have the grant, starting with the one that the token comes closest to.
+    /// Outside the asker's remit, it learns only of identities that are plainly the token's own, and
+    /// not what they expect.
     pub fn near_misses(
         &self,
         principal: &Principal,
         producer: &str,
         output: Option<&str>,
-        asker: Asker,
+        asker: &Remit,
     ) -> Vec<NearMiss> {
         let is_granted = |consumer: &&Consumer| {
             Grant::of([*consumer], producer)
@@ -87,17 +83,18 @@ impl Policy {
         };
         let mut misses = Vec::new();
         for consumer in self.consumers.values().map(AsRef::as_ref).filter(is_granted) {
+            let is_operator = asker.has_consumer(&consumer.name);
             for identity in consumer
                 .identities
                 .iter()
-                .filter(|identity| asker == Asker::Operator || is_own(identity, principal))
+                .filter(|identity| is_operator || is_own(identity, principal))
             {
-                let name = (asker == Asker::Operator).then(|| consumer.name.clone());
+                let name = is_operator.then(|| consumer.name.clone());
                 let matched =
                     identity.claims.iter().filter(|rule| rule.matches(&principal.claims)).count();
                 let miss = NearMiss {
                     consumer: name,
-                    differences: differences(identity, principal, asker),
+                    differences: differences(identity, principal, is_operator),
                 };
                 misses.push((
                     (
@@ -129,7 +126,7 @@ fn is_own(identity: &Identity, principal: &Principal) -> bool {
         && naming.any(names_workload)
 }
 
-fn differences(identity: &Identity, principal: &Principal, asker: Asker) -> Vec<Difference> {
+fn differences(identity: &Identity, principal: &Principal, is_operator: bool) -> Vec<Difference> {
     let issuer = (!principal.issuers.contains(&identity.issuer)).then(|| Difference {
         claim: "iss".into(),
         actual: principal.issuers.join(", ").into(),
@@ -139,7 +136,7 @@ fn differences(identity: &Identity, principal: &Principal, asker: Asker) -> Vec<
     let claims = differing.map(|rule| Difference {
         claim: rule.name(),
         actual: rule.value_in(&principal.claims).cloned().unwrap_or_default(),
-        expected: (asker == Asker::Operator)
+        expected: is_operator
             .then(|| rule.any_of.iter().map(|pattern| pattern.as_str().to_owned()).collect()),
     });
     issuer.into_iter().chain(claims).collect()

@@ -17,13 +17,15 @@ pub struct Family {
     /// The source's key. If the workspace is a placeholder, the default workspace's key follows,
     /// because that state is stored elsewhere.
     pub(in crate::policy) keys: Vec<Template>,
+    /// The location without a key.
+    pub(in crate::policy) store: String,
 }
 
 impl Family {
     /// Whether a producer's name has placeholders, and is a name apart from them.
     pub(in crate::policy) fn is_name(text: &str) -> bool {
         let name = Template::parse(text);
-        !name.placeholders().is_empty() && is_name(&name.fill(|_| "x"))
+        name.has_placeholders() && is_name(&name.fill(|_| "x"))
     }
 
     /// `field` is the whole entry, which has been read as `entry`.
@@ -40,21 +42,32 @@ impl Family {
                 "{unpaired} must be both in the name and in the source's key, path, prefix or workspace"
             ));
         }
-        if Template::parse(&entry.source.with_key("").location()).most_placeholders_in_a_level() > 0
-        {
-            return field.fail("a bucket, account or container cannot have placeholders");
+        let store = entry.source.with_key("").location();
+        if Template::parse(&store).has_placeholders() {
+            return field.fail(
+                "a bucket, account or container cannot have placeholders that are discovered: \
+                 list their values in `for_each`",
+            );
+        }
+        if key.deep_placeholders() > 1 {
+            return field.fail("only one placeholder of a key can end in `...`");
         }
         if key.most_placeholders_in_a_level() > MAX_PLACEHOLDERS_IN_A_LEVEL {
             return field.fail("at most three placeholders can stand between two slashes");
         }
         let keys = [key].into_iter().chain(default_workspace_key(field)).collect();
-        Some(Self { entry, name, keys })
+        Some(Self { entry, name, keys, store })
+    }
+
+    /// Of several families that would give one state the same name, the one with the most wins.
+    pub(in crate::policy) fn literal_length(&self) -> usize {
+        self.name.literal_length() + self.keys.first().map_or(0, Template::literal_length)
     }
 }
 
 /// If the workspace is one placeholder: the key that the source has with no workspace.
 fn default_workspace_key(entry: Field) -> Option<Template> {
-    let source = entry.entries().into_iter().find(|field| field.key == "source")?;
+    let source = entry.child("source")?;
     let kind = *source.entries().first()?;
     let Value::Map(arguments) = &kind.node.value else { return None };
     let (workspace, others): (Vec<_>, Vec<_>) =

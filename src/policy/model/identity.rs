@@ -45,7 +45,8 @@ impl ClaimRule {
     fn read_level(level: Field, parents: &[String], rules: &mut Vec<Self>) {
         for field in level.entries() {
             let path = [parents, &[field.key.to_owned()]].concat();
-            if field.is_map() && !field.entries().is_empty() {
+            if field.is_map() && !field.entries().is_empty() && !field.node.looks_like_placeholder()
+            {
                 Self::read_level(field, &path, rules);
             } else if field.is_map() || field.items().count() == 0 {
                 field.must_be::<()>("a value, a list of values, or a map of nested claims");

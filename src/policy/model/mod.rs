@@ -10,6 +10,7 @@ mod issuer;
 mod producer;
 mod reach;
 mod readership;
+mod settings;
 mod view;
 
 use std::collections::BTreeMap;
@@ -18,7 +19,7 @@ use std::sync::Arc;
 pub use case::{Case, OutputPatterns, References, Subject};
 pub use console::{Console, OidcClient};
 pub use deprecation::{Deprecated, Deprecation};
-pub use explain::{Asker, COMMON_CLAIMS, Difference, NearMiss, RUN_CLAIMS};
+pub use explain::{COMMON_CLAIMS, Difference, NearMiss, RUN_CLAIMS};
 pub use family::Family;
 pub use identity::{ClaimRule, Claims, Identity, Principal};
 pub use issuer::{Issuer, KeySource};
@@ -29,7 +30,7 @@ pub use view::{Grant, View};
 use crate::pattern::{Pattern, Patterns};
 use crate::policy::mirrors::Mirror;
 use crate::policy::sources::EventQueue;
-use crate::policy::syntax::Diagnostic;
+use crate::policy::syntax::{Declaration, Diagnostic, Remit};
 use crate::policy::triggers::{ALERTS, Alert, Trigger};
 
 #[derive(Debug, Default)]
@@ -40,7 +41,7 @@ pub struct Policy {
     pub events: BTreeMap<String, EventQueue>,
     pub consumers: BTreeMap<String, Arc<Consumer>>,
     pub alerts: BTreeMap<String, Alert>,
-    pub operators: BTreeMap<String, Vec<Identity>>,
+    pub operators: BTreeMap<String, OperatorEntry>,
     pub tests: BTreeMap<String, Case>,
     /// Warnings about entries that are valid but broad.
     pub warnings: Vec<Diagnostic>,
@@ -57,6 +58,13 @@ pub struct Consumer {
     pub produces: Patterns,
     pub mirrors: Vec<Mirror>,
     pub triggers: Vec<Trigger>,
+    pub declaration: Declaration,
+}
+
+#[derive(Debug)]
+pub struct OperatorEntry {
+    pub identities: Vec<Identity>,
+    pub remit: Remit,
 }
 
 impl Policy {
@@ -76,8 +84,16 @@ impl Policy {
 
     pub fn operators_of(&self, principal: &Principal) -> Vec<String> {
         let matching =
-            self.operators.iter().filter(|(_, identities)| any_matches(identities, principal));
+            self.operators.iter().filter(|(_, entry)| any_matches(&entry.identities, principal));
         matching.map(|(name, _)| name.clone()).collect()
+    }
+
+    /// What these operators look after between them.
+    pub fn remit_of(&self, operators: &[String]) -> Remit {
+        let mut remit = Remit::default();
+        let entries = operators.iter().filter_map(|name| self.operators.get(name));
+        entries.for_each(|entry| remit.include(&entry.remit));
+        remit
     }
 
     /// Every trigger with its consumer's name, and then the alerts.

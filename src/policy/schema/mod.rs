@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 
 use super::triggers::Alert;
 use crate::policy::checks::breadth;
+use crate::policy::syntax::FOR_EACH;
 use crate::release::EventKind;
 use shapes::*;
 
@@ -18,24 +19,24 @@ const NAME: &str = "^[A-Za-z0-9][A-Za-z0-9_.-]*$";
 const NAME_WITH_PLACEHOLDERS: &str = "^[A-Za-z0-9{][A-Za-z0-9_.{}-]*$";
 
 pub fn schema() -> Value {
-    let section = |names: &str, entry: Value| {
+    let section = |mut entry: Value| {
+        entry["properties"][FOR_EACH] = json!({
+            "allOf": [named(FOR_EACH)],
+            "description": "Values by placeholder, for an entry with each combination. Or a list of such maps",
+        });
         let mut section = map(entry);
-        section["propertyNames"] = json!({"pattern": names});
+        section["propertyNames"] = json!({"pattern": NAME_WITH_PLACEHOLDERS});
         section
     };
     let sections = [
-        ("issuers", "Who may sign tokens", section(NAME, issuer())),
-        (
-            "producers",
-            "States whose outputs are shared",
-            section(NAME_WITH_PLACEHOLDERS, producers::producer()),
-        ),
-        ("consumers", "Who gets which outputs", section(NAME, consumers::consumer())),
-        ("operators", "Platform engineers", section(NAME, operator())),
+        ("issuers", "Who may sign tokens", section(issuer())),
+        ("producers", "States whose outputs are shared", section(producers::producer())),
+        ("consumers", "Who gets which outputs", section(consumers::consumer())),
+        ("operators", "Platform engineers", section(operator())),
         ("console", "Where the console is, and how operators sign in", console()),
-        ("events", "Queues that carry S3's notifications", section(NAME, queue())),
-        ("alerts", "Webhooks for the platform team", section(NAME, alert())),
-        ("tests", "Cases for `outcrop policy test`", section(NAME, case())),
+        ("events", "Queues that carry S3's notifications", section(queue())),
+        ("alerts", "Webhooks for the platform team", section(alert())),
+        ("tests", "Cases for `outcrop policy test`", section(case())),
     ];
     let mut schema = record(&[], sections);
     schema["$schema"] = "http://json-schema.org/draft-07/schema#".into();
@@ -62,6 +63,7 @@ fn definitions() -> Value {
     json!({
         "assume_role": record(&["role_arn"], role),
         "claims": map(json!({"anyOf": [list(text()), named("claims")]})),
+        "for_each": list(map(list(text()))),
         "identities": list(record(&["issuer", "claims"], identity)),
         "mirror": consumers::mirror(),
         "outputs": list(matching(r"^([A-Za-z0-9_*-]|[^\x00-\x7F])+$")),
@@ -88,7 +90,23 @@ fn issuer() -> Value {
 }
 
 fn operator() -> Value {
-    record(&[], [("identities", "Who may act as this operator", named("identities")), waiver()])
+    let keys = [("identities", "Who may act as this operator", named("identities")), waiver()];
+    record(&[], keys.into_iter().chain(remit()))
+}
+
+fn remit() -> [Key; 2] {
+    [
+        (
+            "producers",
+            "Only these producers. With neither this nor consumers, everything",
+            list(text()),
+        ),
+        (
+            "consumers",
+            "Only these consumers. With neither this nor producers, everything",
+            list(text()),
+        ),
+    ]
 }
 
 fn console() -> Value {
@@ -124,7 +142,7 @@ fn alert() -> Value {
             list(choice(Alert::KINDS.map(EventKind::as_str))),
         ),
     ];
-    record(&["webhook"], keys)
+    record(&["webhook"], keys.into_iter().chain(remit()))
 }
 
 fn case() -> Value {

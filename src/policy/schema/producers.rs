@@ -10,6 +10,18 @@ use crate::release::HoldKind;
 pub fn producer() -> Value {
     let keys = [
         ("source", "Where the state is", source()),
+        (
+            "overrides",
+            "Other settings for some of the entry's producers, by name or pattern",
+            map(record(&[], settings())),
+        ),
+        super::waiver(),
+    ];
+    record(&["source"], keys.into_iter().chain(settings()))
+}
+
+fn settings() -> Vec<Key> {
+    vec![
         ("encryption", "The keys to a state that OpenTofu encrypts", list(named("state_key"))),
         ("owner", "Whom to ask about it", text()),
         ("withhold", "Outputs that are never shared", named("outputs")),
@@ -26,8 +38,9 @@ pub fn producer() -> Value {
         ),
         ("deprecated", "Messages by output pattern, for outputs on their way out", map(text())),
         ("identities", "The producer's own pipeline", named("identities")),
-    ];
-    record(&["source"], keys)
+        ("listed", "Show its outputs' names and types in the catalog", flag()),
+        ("ephemeral", "It is meant to be destroyed, and then leaves nothing behind", flag()),
+    ]
 }
 
 pub fn state_key() -> Value {

@@ -6,6 +6,13 @@ use serde_json::{Map, Value, json};
 /// A key, what it means, and the shape of its value.
 pub type Key = (&'static str, &'static str, Value);
 
+/// Whatever `for_each` fills can only be judged afterwards.
+const PLACEHOLDER: &str = r"\{[A-Za-z0-9_]+\}";
+
+fn or_placeholder(pattern: &str) -> String {
+    format!("{pattern}|{PLACEHOLDER}")
+}
+
 pub fn named(definition: &str) -> Value {
     json!({"$ref": format!("#/definitions/{definition}")})
 }
@@ -15,23 +22,23 @@ pub fn text() -> Value {
 }
 
 pub fn matching(pattern: &str) -> Value {
-    json!({"type": ["string", "number", "boolean"], "pattern": pattern})
+    json!({"type": ["string", "number", "boolean"], "pattern": or_placeholder(pattern)})
 }
 
 pub fn flag() -> Value {
-    json!({"type": ["boolean", "string"], "pattern": "^([Tt][Rr][Uu][Ee]|[Ff][Aa][Ll][Ss][Ee])$"})
+    json!({"type": ["boolean", "string"], "pattern": or_placeholder("^([Tt][Rr][Uu][Ee]|[Ff][Aa][Ll][Ss][Ee])$")})
 }
 
 pub fn number() -> Value {
-    json!({"type": ["integer", "string"], "minimum": 0, "pattern": "^[0-9]+$"})
+    json!({"type": ["integer", "string"], "minimum": 0, "pattern": or_placeholder("^[0-9]+$")})
 }
 
 pub fn duration() -> Value {
-    json!({"type": "string", "pattern": "[0-9]", "examples": ["30s", "15m", "1h"]})
+    json!({"type": "string", "pattern": or_placeholder("[0-9]"), "examples": ["30s", "15m", "1h"]})
 }
 
 pub fn url() -> Value {
-    json!({"type": "string", "pattern": "^[Hh][Tt][Tt][Pp][Ss]?://"})
+    json!({"type": "string", "pattern": or_placeholder("^[Hh][Tt][Tt][Pp][Ss]?://")})
 }
 
 pub fn secret() -> Value {
@@ -39,7 +46,7 @@ pub fn secret() -> Value {
 }
 
 pub fn choice<'a>(values: impl IntoIterator<Item = &'a str>) -> Value {
-    json!({"enum": Vec::from_iter(values)})
+    json!({"anyOf": [{"type": "string", "pattern": PLACEHOLDER}, {"enum": Vec::from_iter(values)}]})
 }
 
 pub fn list(item: Value) -> Value {

@@ -7,30 +7,12 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use serde::Serialize;
 use url::Url;
 
-use super::Definition;
 use super::urls::{UrlFault, UrlRule};
 use super::yaml::{Node, Value};
+use super::{Definition, Diagnostic, Instance, is_name};
 use crate::pattern::{Pattern, Patterns};
-
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub struct Diagnostic {
-    pub file: PathBuf,
-    /// Zero when the whole file or folder is meant.
-    pub line: usize,
-    pub message: String,
-}
-
-impl fmt::Display for Diagnostic {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        match self.line {
-            0 => write!(formatter, "{}: {}", self.file.display(), self.message),
-            line => write!(formatter, "{}:{line}: {}", self.file.display(), self.message),
-        }
-    }
-}
 
 /// A node, with what is needed to complain about it.
 #[derive(Clone, Copy)]
@@ -43,15 +25,28 @@ pub struct Field<'a> {
     pub diagnostics: &'a RefCell<Vec<Diagnostic>>,
     /// Every path that has been read so far, made absolute, for [`Record::definition`].
     pub paths: &'a RefCell<Vec<PathBuf>>,
+    /// The entry that it is part of.
+    pub instance: Option<&'a Instance>,
 }
 
 impl<'a> Field<'a> {
+    pub fn root(
+        key: &'a str,
+        file: &'a Path,
+        node: &'a Node,
+        diagnostics: &'a RefCell<Vec<Diagnostic>>,
+        paths: &'a RefCell<Vec<PathBuf>>,
+    ) -> Self {
+        Self { key, file, line: node.line, node, diagnostics, paths, instance: None }
+    }
+
     pub fn report(self, message: impl Into<String>) {
         self.diagnostics.borrow_mut().push(self.remark(message.into()));
     }
 
     pub fn remark(self, message: String) -> Diagnostic {
-        Diagnostic { file: self.file.to_owned(), line: self.line, message }
+        let instance = self.instance.and_then(Instance::label);
+        Diagnostic { instance, ..Diagnostic::new(self.file, self.line, message) }
     }
 
     pub fn fail<T>(self, message: impl Into<String>) -> Option<T> {
@@ -61,7 +56,9 @@ impl<'a> Field<'a> {
 
     /// Says what this field must be. It does not repeat the value, which could be a secret.
     pub fn must_be<T>(self, expectation: impl fmt::Display) -> Option<T> {
-        self.fail(format!("{} must be {expectation}", quoted(self.key)))
+        let hint =
+            if self.node.looks_like_placeholder() { " (a placeholder needs quotes)" } else { "" };
+        self.fail(format!("{} must be {expectation}{hint}", quoted(self.key)))
     }
 
     pub fn position(self) -> String {
@@ -70,6 +67,17 @@ impl<'a> Field<'a> {
 
     pub fn is_map(self) -> bool {
         matches!(self.node.value, Value::Map(_))
+    }
+
+    pub fn is_null(self) -> bool {
+        matches!(self.node.value, Value::Null)
+    }
+
+    /// A look at one key of a map, which reports nothing.
+    pub fn child(self, key: &str) -> Option<Self> {
+        let Value::Map(entries) = &self.node.value else { return None };
+        let entry = entries.iter().find(|entry| *entry.key == *key)?;
+        Some(Field { key: &entry.key, line: entry.line, node: &entry.node, ..self })
     }
 
     pub fn text_or_empty(self) -> Option<String> {
@@ -145,10 +153,16 @@ impl<'a> Field<'a> {
 
     /// For a list that replaces a default, which a key with its items commented out must not empty.
     pub fn stated_items(self) -> impl Iterator<Item = Field<'a>> {
-        if matches!(self.node.value, Value::Null) {
+        if self.is_null() {
             self.must_be::<()>("a list: write [] for none, or remove the key for the default");
         }
         self.items()
+    }
+
+    /// For producers or consumers.
+    pub fn name_pattern(self) -> Option<Pattern> {
+        let expectation = "a list of names or patterns, such as [\"payments-*\"]";
+        self.text_where(expectation, |text| is_name(&text.replace('*', "x"))).map(Pattern::new)
     }
 
     pub fn patterns(self) -> Patterns {
@@ -289,10 +303,6 @@ impl<'a> Record<'a> {
         read: impl FnMut(Field<'a>) -> Option<T>,
     ) -> Vec<T> {
         self.get(key).into_iter().flat_map(Field::items).filter_map(read).collect()
-    }
-
-    pub fn patterns(&mut self, key: &'static str) -> Patterns {
-        self.get(key).map(Field::patterns).unwrap_or_default()
     }
 
     /// One of several keys, or none of them.

@@ -6,6 +6,8 @@ use std::rc::Rc;
 
 use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle};
 
+use super::Template;
+
 const MAX_DEPTH: usize = 32;
 /// Counted with aliases expanded, so that a small file cannot stand for a huge one.
 const MAX_VALUES: usize = 2_000_000;
@@ -32,7 +34,33 @@ pub struct Entry {
     pub node: Node,
 }
 
+/// With keys in the order in which they are written.
+impl serde::Serialize for Node {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match &self.value {
+            Value::Null => serializer.serialize_none(),
+            Value::Text(text) => serializer.serialize_str(text),
+            Value::List(nodes) => serializer.collect_seq(nodes.iter()),
+            Value::Map(entries) => {
+                serializer.collect_map(entries.iter().map(|entry| (&*entry.key, &entry.node)))
+            }
+        }
+    }
+}
+
 impl Node {
+    /// A map with only some of its entries. Anything else stays as it is.
+    pub fn keeping(&self, keep: impl FnMut(&&Entry) -> bool) -> Self {
+        let Value::Map(entries) = &self.value else { return self.clone() };
+        Self { line: self.line, value: Value::Map(entries.iter().filter(keep).cloned().collect()) }
+    }
+
+    /// Without quotes, `{env}` is a map whose one key has no value.
+    pub fn looks_like_placeholder(&self) -> bool {
+        let Value::Map(entries) = &self.value else { return false };
+        matches!(&**entries, [Entry { node: Node { value: Value::Null, .. }, .. }])
+    }
+
     /// The canonical form: keys are sorted and aliases expanded, and no comment, quoting or line
     /// number is left. Stored definitions and digests depend on it.
     pub fn to_json(&self) -> serde_json::Value {
@@ -76,9 +104,12 @@ fn likely_cause(text: &str, line: usize) -> Option<String> {
     let starts_alias = |(number, text): (usize, &str)| {
         number == line && (text.contains(" *") || text.contains("[*"))
     };
-    pasted.or_else(|| {
-        numbered().any(starts_alias).then(|| "a pattern that starts with * needs quotes".to_owned())
-    })
+    let has_placeholder =
+        |(number, text): (usize, &str)| number == line && Template::parse(text).has_placeholders();
+    let hint = |applies: bool, hint: &str| applies.then(|| hint.to_owned());
+    pasted
+        .or_else(|| hint(numbered().any(starts_alias), "a pattern that starts with * needs quotes"))
+        .or_else(|| hint(numbered().any(has_placeholder), "text with a placeholder needs quotes"))
 }
 
 #[derive(Clone, Copy, Default)]

@@ -9,11 +9,13 @@ use url::Url;
 pub use ci::{Atlantis, Dispatch, Github, GithubApp, GithubCredential, Gitlab, Hcp};
 
 use crate::pattern::{Pattern, Patterns};
-use crate::policy::syntax::{Field, Record, Secret, UrlRule, is_name, quoted};
+use crate::policy::syntax::{Field, Record, Remit, Secret, UrlRule, is_name, quoted};
 use crate::release::{Changes, EventKind};
 
 /// Alerts are delivered as the triggers of this consumer, whose name no policy can define.
 pub const ALERTS: &str = "_alerts";
+/// What a delivery fills into inputs and variables.
+pub const TRIGGER_PLACEHOLDERS: [&str; 4] = ["consumer", "producer", "release", "delivery"];
 const DEFAULT_MAX_PER_HOUR: u32 = 20;
 
 type OutputPatterns = [(Pattern, Patterns)];
@@ -51,6 +53,7 @@ pub struct Webhook {
 pub struct Alert {
     pub trigger: Trigger,
     pub on: Vec<EventKind>,
+    pub remit: Remit,
 }
 
 impl Trigger {
@@ -166,6 +169,7 @@ impl Alert {
             0 => field.must_be("a list of events, such as [hold, withdrawal]"),
             _ => Some(field.items().filter_map(|item| item.choice(&Self::KINDS)).collect()),
         });
+        let remit = Remit::read(record);
         let webhook = record.required("webhook", |field| field.record(Webhook::read))?;
         let trigger = Trigger {
             name: name.to_owned(),
@@ -174,8 +178,11 @@ impl Alert {
             debounce: None,
             max_per_hour: u32::MAX,
             // A choice of other events is no reason to call a failing endpoint sooner.
-            digest: record.definition().without("", &["on"]).digest(&[name]),
+            digest: record
+                .definition()
+                .without("", &["on", "producers", "consumers"])
+                .digest(&[name]),
         };
-        Some(Self { trigger, on: on.unwrap_or(Self::KINDS.to_vec()) })
+        Some(Self { trigger, remit, on: on.unwrap_or(Self::KINDS.to_vec()) })
     }
 }

@@ -1,15 +1,15 @@
 //! What a change of policy gives and takes away.
 
+mod settings;
+#[cfg(test)]
+mod tests;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use crate::guard::Mode;
 use crate::pattern::{Pattern, Patterns};
-use crate::policy::{
-    AwsAccess, ClaimRule, Consumer, Encoding, Identity, KeySource, Mirror, MirrorKind, Policy,
-    Source,
-};
+use crate::policy::{ClaimRule, Consumer, Identity, Mirror, Policy};
 
 #[derive(Debug, Default, PartialEq, Serialize)]
 pub struct Comparison {
@@ -80,7 +80,7 @@ impl Comparison {
         Self {
             identities_gained: admitted_only_by(new, old),
             identities_lost: admitted_only_by(old, new),
-            settings: changed_settings(old, new),
+            settings: settings::changed(old, new),
             gained,
             lost,
             created,
@@ -131,19 +131,27 @@ fn access_beyond(
                 entries.retain(|(_, there)| {
                     there.names().covers(&names) || there.names().covers(&entry.names())
                 });
-                let (_, there) =
-                    entries.into_iter().min_by_key(|(_, there)| there.name != entry.name)?;
-                Some((consumer.granted_of_all(&names), there.rules.withhold.clone()))
+                Some((
+                    consumer,
+                    entries.into_iter().min_by_key(|(_, there)| there.name != entry.name)?.1,
+                ))
             });
-            let (granted_there, withheld_there) = there.unwrap_or_default();
-            let selections = granted.iter().flat_map(|outputs| {
-                remainder(outputs, &entry.rules.withhold, &granted_there, &withheld_there)
-            });
-            found.extend(selections.map(|selection| Access {
-                consumer: consumer.name.clone(),
-                producer: names.clone(),
-                selection,
-            }));
+            for names in
+                there.map_or_else(|| [names.clone()].into(), |(_, there)| there.parts_of(&names))
+            {
+                let there = there.map(|(consumer, there)| {
+                    (consumer.granted_of_all(&names), there.withheld_by(&names).clone())
+                });
+                let (granted_there, withheld_there) = there.unwrap_or_default();
+                let selections = granted.iter().flat_map(|outputs| {
+                    remainder(outputs, entry.withheld_by(&names), &granted_there, &withheld_there)
+                });
+                found.extend(selections.map(|selection| Access {
+                    consumer: consumer.name.clone(),
+                    producer: names.clone(),
+                    selection,
+                }));
+            }
         }
     }
     found
@@ -215,19 +223,28 @@ impl Parameter {
     }
 }
 
-fn identities(policy: &Policy) -> BTreeMap<(&'static str, &str), &[Identity]> {
+fn identities(policy: &Policy) -> BTreeMap<(&'static str, &str), Vec<&Identity>> {
     let consumers =
         policy.consumers.values().map(|one| (("consumer", &*one.name), &*one.identities));
-    let operators = policy.operators.iter().map(|(name, all)| (("operator", &**name), &**all));
+    let operators =
+        policy.operators.iter().map(|(name, one)| (("operator", &**name), &*one.identities));
     let producers =
         policy.producer_entries().map(|one| (("producer", &*one.name), &*one.identities));
-    consumers.chain(operators).chain(producers).collect()
+    let overrides = policy.producer_entries().flat_map(|one| one.overrides.iter());
+    let overrides = overrides.filter_map(|one| {
+        Some((("producer", one.names.as_str()), one.settings.identities.as_deref()?))
+    });
+    let mut all = BTreeMap::<_, Vec<_>>::new();
+    for (key, identities) in consumers.chain(operators).chain(producers).chain(overrides) {
+        all.entry(key).or_default().extend(identities);
+    }
+    all
 }
 
 fn admitted_only_by(policy: &Policy, other: &Policy) -> Vec<Admission> {
     let (mut admissions, there) = (Vec::new(), identities(other));
     for ((role, name), here) in identities(policy) {
-        let there = there.get(&(role, name)).copied().unwrap_or_default();
+        let there = there.get(&(role, name)).map_or(&[][..], Vec::as_slice);
         let consumer = policy.consumers.get(name).filter(|_| role == "consumer");
         let only_here =
             here.iter().filter(|here| !there.iter().any(|there| admits_all(there, here)));
@@ -252,155 +269,4 @@ fn admits_all(wide: &Identity, narrow: &Identity) -> bool {
         alike.any(|other| other.any_of.iter().all(|pattern| rule.any_of.covers(pattern)))
     };
     wide.issuer == narrow.issuer && wide.claims.iter().all(is_implied)
-}
-
-fn changed_settings(old: &Policy, new: &Policy) -> Vec<Setting> {
-    let (old, new) = (settings(old), settings(new));
-    let places: BTreeSet<_> = old.keys().chain(new.keys()).collect();
-    let changed = places.into_iter().filter(|place| old.get(place) != new.get(place));
-    let setting = |place @ (section, name, key): &(&'static str, &str, String)| Setting {
-        section,
-        name: (*name).to_owned(),
-        key: key.clone(),
-        old: old.get(place).cloned(),
-        new: new.get(place).cloned(),
-    };
-    changed.map(setting).collect()
-}
-
-/// Values by section, name and key. Defaults are left out.
-fn settings(policy: &Policy) -> BTreeMap<(&'static str, &str, String), String> {
-    fn listed<'a>(texts: impl Iterator<Item = &'a str>) -> String {
-        Vec::from_iter(texts.collect::<BTreeSet<_>>()).join(", ")
-    }
-    let patterns = |patterns: &Patterns| listed(patterns.iter().map(Pattern::as_str));
-    let mut settings = BTreeMap::new();
-    let mut set =
-        |section, name, key: &str, value| settings.insert((section, name, key.to_owned()), value);
-    for (name, issuer) in &policy.issuers {
-        set("issuer", name.as_str(), "url", issuer.url.clone());
-        set("issuer", name, "audience", listed(issuer.audiences.iter().map(String::as_str)));
-        match &issuer.keys {
-            KeySource::Discovery { .. } => None,
-            KeySource::Url(url) => set("issuer", name, "jwks_url", url.to_string()),
-            KeySource::File(path) => set("issuer", name, "jwks_file", path.display().to_string()),
-        };
-        for rule in &issuer.claims {
-            set("issuer", name, &format!("claims > {}", rule.name()), patterns(&rule.any_of));
-        }
-    }
-    for producer in policy.producer_entries() {
-        let (name, rules) = (&producer.name, &producer.rules);
-        set("producer", name, "source", producer.source.location());
-        if let Source::S3(s3) = &producer.source {
-            for (key, value) in endpoint_settings(&s3.access) {
-                set("producer", name, &key, value);
-            }
-        }
-        for (key, listed) in [("withhold", &rules.withhold), ("trust", &rules.trust)] {
-            if !listed.0.is_empty() {
-                set("producer", name, key, patterns(listed));
-            }
-        }
-        if rules.mode != Mode::default() {
-            set("producer", name, "leak_guard", rules.mode.as_str().to_owned());
-        }
-    }
-    for (name, consumer) in &policy.consumers {
-        for Mirror { name: mirror, layout, kind, .. } in &consumer.mirrors {
-            if let MirrorKind::Ssm(ssm) = kind {
-                for (key, value) in endpoint_settings(&ssm.access) {
-                    set("consumer", name, &format!("{mirror} > {key}"), value);
-                }
-            }
-            if layout.encoding == Encoding::Json {
-                set("consumer", name, &format!("{mirror} > encoding"), "json".into());
-            }
-            if layout.adopt {
-                set("consumer", name, &format!("{mirror} > adopt"), "true".into());
-            }
-        }
-    }
-    settings
-}
-
-/// Custom endpoints send calls to another server, which no location shows.
-fn endpoint_settings(access: &AwsAccess) -> impl Iterator<Item = (String, String)> {
-    let endpoints = access.endpoints.iter();
-    endpoints.map(|(service, url)| (format!("endpoints > {service}"), url.clone()))
-}
-
-#[cfg(test)]
-mod tests {
-    use std::path::Path;
-
-    use serde_json::{Map, json};
-
-    use super::*;
-    use crate::policy::{Grant, PolicyFile, parse};
-
-    const PRODUCERS: [&str; 4] = ["a", "ab", "b", "ba"];
-    const OUTPUTS: [&str; 8] = ["x", "y", "xx", "xy", "yx", "yy", "xyx", "z"];
-
-    fn random_policy(random: &mut fastrand::Rng) -> Option<Policy> {
-        let mut some = |of: &[&'static str]| -> Vec<_> {
-            of.iter().copied().filter(|_| random.usize(..of.len()) < 2).collect()
-        };
-        let outputs = ["x", "xy", "yx", "*", "x*", "*x", "*y*", "x*x", "y*"];
-        let (mut producers, mut reads) = (Map::new(), Map::new());
-        for name in some(&["a", "ab", "b", "{n}", "b{n}"]) {
-            let entry = json!({"source": {"local": {"path": name}}, "withhold": some(&outputs)});
-            producers.insert(name.into(), entry);
-        }
-        for names in some(&["a", "ba", "*", "a*", "*b"]) {
-            reads.insert(names.into(), json!(some(&outputs)));
-        }
-        let text =
-            json!({"producers": producers, "consumers": {"c": {"reads": reads}}}).to_string();
-        let policy =
-            parse(Path::new("."), &[PolicyFile { path: "/p.yaml".into(), text: Ok(text) }]).ok()?;
-        // With two, the policy does not tell which one a name comes from.
-        (policy.families.len() < 2).then_some(policy)
-    }
-
-    fn can_read(policy: &Policy, name: &str, output: &str) -> bool {
-        let family = || Some(&policy.families.iter().find(|family| family.may_name(name))?.entry);
-        let producer = policy.producers.get(name).map(AsRef::as_ref).or_else(family);
-        producer.is_some_and(|producer| !producer.rules.withhold.matches(output))
-            && Grant::of(policy.consumers.values().map(AsRef::as_ref), name)
-                .is_some_and(|grant| grant.covers(output))
-    }
-
-    #[test]
-    fn no_gain_goes_unreported_and_without_discovery_none_is_invented() {
-        let mut random = fastrand::Rng::with_seed(6);
-        let policies: Vec<_> =
-            std::iter::repeat_with(|| random_policy(&mut random)).flatten().take(60).collect();
-        for old in &policies {
-            assert_eq!(Comparison::of(old, old), Comparison::default(), "{old:?}");
-            for new in &policies {
-                let gained = Comparison::of(old, new).gained;
-                for (name, output) in
-                    PRODUCERS.iter().flat_map(|name| OUTPUTS.map(|output| (name, output)))
-                {
-                    let is_reported =
-                        gained.iter().any(|Access { producer, selection, .. }| {
-                            producer.matches(name)
-                                && selection
-                                    .within
-                                    .iter()
-                                    .chain([&selection.outputs])
-                                    .all(|one| one.matches(output))
-                                && !selection.except.iter().any(|one| one.matches(output))
-                        });
-                    let is_gained = can_read(new, name, output) && !can_read(old, name, output);
-                    let may_be_more = is_reported && !new.families.is_empty();
-                    assert!(
-                        is_reported == is_gained || may_be_more,
-                        "{name} {output}\n{old:?}\n{new:?}"
-                    );
-                }
-            }
-        }
-    }
 }

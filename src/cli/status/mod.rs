@@ -1,16 +1,19 @@
 //! `outcrop status`.
 
+mod attention;
+
 use std::process::ExitCode;
 
 use clap::Args;
 use jiff::Timestamp;
 use reqwest::Method;
 
+use self::attention::attention;
 use super::client::Client;
 use super::{Outcome, output};
 use crate::broker::operator::status::{self, Condition, ProducerStatus};
-use crate::guard::{Finding, Reason, Report};
-use crate::release::{HoldKind, Lock};
+use crate::guard::{Finding, Report};
+use crate::release::Lock;
 
 #[derive(Args)]
 pub struct Status {
@@ -70,6 +73,7 @@ fn summary(producer: &ProducerStatus) -> [String; 9] {
         |done: usize, all: usize| if all == 0 { "-".into() } else { format!("{done}/{all}") };
     let ProducerStatus { mirrors, triggers, .. } = producer;
     let condition = match producer.condition {
+        Condition::Current if producer.no_outputs => "no outputs",
         Condition::Current => "current",
         Condition::Applying => "applying",
         Condition::Held => "held",
@@ -106,7 +110,11 @@ fn details(producer: &ProducerStatus) -> String {
         row("withheld", name, reason.as_str().into());
     }
     for finding in &producer.leak_guard.findings {
-        row(if finding.withheld { "suspected" } else { "warning" }, &finding.output, why(finding));
+        row(
+            if finding.withheld { "suspected" } else { "warning" },
+            &finding.output,
+            why(finding, producer),
+        );
     }
     for note in &producer.leak_guard.notes {
         row("note", "-", note.clone());
@@ -136,8 +144,13 @@ fn details(producer: &ProducerStatus) -> String {
     format!("\n{}", output::table(["WHAT", "NAME", "STATE"], rows))
 }
 
-fn why(Finding { evidence, address, advice, .. }: &Finding) -> String {
-    format!("holds text of {address} ({} evidence); if harmless, add `{advice}`", evidence.as_str())
+fn why(Finding { evidence, address, advice, .. }: &Finding, producer: &ProducerStatus) -> String {
+    let entry = Some(&producer.entry).filter(|entry| entry.contains('{'));
+    let entry = entry.map(|entry| format!(" to the entry \"{entry}\"")).unwrap_or_default();
+    format!(
+        "holds text of {address} ({} evidence); if harmless, add `{advice}`{entry}",
+        evidence.as_str()
+    )
 }
 
 /// Warnings and notes can last for good, so they are only counted, and do not fail `--check`.
@@ -180,122 +193,4 @@ fn holder(lock: &Lock) -> String {
         lock.who.as_deref().unwrap_or("someone unknown"),
         age(lock.created)
     )
-}
-
-fn attention(status: &status::Status) -> Vec<String> {
-    let policy = status.policy.errors.iter().map(|error| format!("policy: not loaded: {error}"));
-    let producers = status.producers.iter().flat_map(|producer| {
-        producer_attention(producer).into_iter().map(|line| format!("{}: {line}", producer.name))
-    });
-    let departed = status.departed_mirrors.iter().map(|mirror| {
-        let outlook = match &mirror.error {
-            Some(why) => format!("Its purge is failing: {why}"),
-            None if mirror.purging => "It is being purged".into(),
-            None => "`outcrop purge` deletes them".into(),
-        };
-        format!(
-            "the mirror {}/{} left the policy, and its entries remain at {}. {outlook}",
-            mirror.consumer, mirror.name, mirror.location
-        )
-    });
-    let departed = departed.chain(status.departed_producers.iter().map(|name| {
-        format!("{name} left the policy, and its values are still stored: `outcrop forget {name}` erases them")
-    }));
-    let listings = status.discovery.listings.iter().filter_map(|(name, listing)| {
-        listing.error.as_ref().map(|error| format!("{name}: {} [{}]", error.detail, error.code))
-    });
-    let discovery = listings.chain(status.discovery.problems.iter().cloned());
-    let alerts = status.alert_errors.iter().map(|(name, error)| format!("alert {name}: {error}"));
-    let queues =
-        status.event_errors.iter().map(|(name, error)| format!("event queue {name}: {error}"));
-    let issuers =
-        status.issuer_errors.iter().map(|(name, error)| format!("issuer {name}: {error}"));
-    policy
-        .chain(issuers)
-        .chain(discovery)
-        .chain(queues)
-        .chain(alerts)
-        .chain(producers)
-        .chain(departed)
-        .collect()
-}
-
-fn producer_attention(producer: &ProducerStatus) -> Vec<String> {
-    let name = &producer.name;
-    let mut lines = Vec::new();
-    lines.extend(producer.error.iter().map(|error| format!("{} [{}]", error.detail, error.code)));
-    if producer.condition == Condition::NoState {
-        lines.push(format!("there is no state at {}, so reads get 404", producer.source));
-    }
-    if let Some(hold) = producer.hold.as_ref().filter(|hold| hold.blocks_reads()) {
-        let (why, age, id) = (HoldKind::describe(&hold.reasons), age(Some(hold.since)), &hold.id);
-        lines.push(format!("held for {age}: {why}. See `outcrop diff {name}`; to release it: outcrop approve {name} {id}"));
-    }
-    match &producer.lock {
-        Some(lock) if producer.lock_abandoned => {
-            lines.push(format!(
-                "{}; if that job is dead, run `terraform force-unlock` in the stack",
-                holder(lock)
-            ));
-        }
-        Some(lock) if producer.reads_wait => {
-            lines.push(format!("being applied, and reads wait for that: {}", holder(lock)))
-        }
-        Some(lock) => lines.push(format!("being applied: {}", holder(lock))),
-        None => {}
-    }
-    if producer.newly_tainted > 0 {
-        lines.push(format!(
-            "a release came with newly tainted resources ({}), so its apply failed and its outputs may be half updated. Apply the stack again",
-            producer.newly_tainted
-        ));
-    }
-    let is_acknowledged = |output: &str| {
-        producer.withdrawals.iter().any(|withdrawal| {
-            withdrawal.output == output
-                && withdrawal.reason == Reason::SuspectedSecret
-                && withdrawal.acknowledged
-        })
-    };
-    for finding in &producer.leak_guard.findings {
-        if finding.withheld && !is_acknowledged(&finding.output) {
-            lines.push(format!(
-                "`{}` is withheld: it {}. Otherwise flag it `sensitive`",
-                finding.output,
-                why(finding)
-            ));
-        }
-    }
-    for withdrawal in producer.withdrawals.iter().filter(|withdrawal| !withdrawal.acknowledged) {
-        let list =
-            |names: &[String]| if names.is_empty() { "nobody".into() } else { names.join(", ") };
-        let (output, exposure) = (&withdrawal.output, &withdrawal.exposure);
-        let advice = if withdrawal.reason == Reason::Policy {
-            "Rotate it if it is a secret"
-        } else {
-            "Rotate it"
-        };
-        lines.push(format!(
-            "`{output}` was withdrawn ({}); read by {}, mirrored to {}. {advice}, then run `outcrop acknowledge {name} {output}`",
-            withdrawal.reason.as_str(),
-            list(&exposure.read_by),
-            list(&exposure.mirrored_to),
-        ));
-    }
-    for mirror in &producer.mirrors {
-        let problems = mirror.problems.iter().map(|(output, why)| format!("`{output}`: {why}"));
-        let problems = mirror.error.iter().cloned().chain(problems);
-        lines.extend(
-            problems.map(|why| format!("mirror {}/{}: {why}", mirror.consumer, mirror.name)),
-        );
-    }
-    for trigger in &producer.triggers {
-        lines.extend(
-            trigger
-                .waiting
-                .iter()
-                .map(|why| format!("trigger {}/{}: {why}", trigger.consumer, trigger.name)),
-        );
-    }
-    lines
 }
