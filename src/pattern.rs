@@ -79,7 +79,8 @@ impl Pattern {
             return Vec::new();
         }
         let stars = self.0.matches('*').count() + other.0.matches('*').count();
-        let is_too_large = stars > MAX_STARS_TO_INTERSECT || self.0.len() + other.0.len() > MAX_BYTES_TO_INTERSECT;
+        let is_too_large =
+            stars > MAX_STARS_TO_INTERSECT || self.0.len() + other.0.len() > MAX_BYTES_TO_INTERSECT;
         if self.covers(other) || other.covers(self) || is_too_large {
             return vec![self.narrower(other)];
         }
@@ -101,7 +102,9 @@ fn intersect(one: &str, other: &str) -> BTreeSet<String> {
         (characters.next(), characters.as_str())
     }
     let after = |first: char, rests: BTreeSet<String>| {
-        let longer = |rest: String| if first == '*' && rest.starts_with('*') { rest } else { format!("{first}{rest}") };
+        let longer = |rest: String| {
+            if first == '*' && rest.starts_with('*') { rest } else { format!("{first}{rest}") }
+        };
         BTreeSet::from_iter(rests.into_iter().map(longer))
     };
     match (split(one), split(other)) {
@@ -183,7 +186,10 @@ mod tests {
                 assert_eq!((one.covers(other), one.overlaps(other)), expected, "{one} and {other}");
                 let common = Patterns(one.common(other));
                 let is_common = |text: &String| one.matches(text) && other.matches(text);
-                assert!(texts.iter().all(|text| common.matches(text) == is_common(text)), "{one} and {other}");
+                assert!(
+                    texts.iter().all(|text| common.matches(text) == is_common(text)),
+                    "{one} and {other}"
+                );
             }
         }
     }

@@ -80,6 +80,6 @@ impl BrokenGrant {
 impl std::fmt::Display for BrokenGrant {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
         let (consumers, output) = (self.consumers.join(", "), &self.output);
-        write!(formatter, "plans of {consumers} fail for want of `{output}`, which {}", self.why())
+        write!(formatter, "{consumers} cannot get `{output}`, which {}", self.why())
     }
 }

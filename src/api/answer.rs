@@ -34,6 +34,14 @@ pub struct ReadParameters {
     max_age: Option<u32>,
 }
 
+impl ReadParameters {
+    pub const NAMES: [&str; 3] = ["release", "stale", "max_age"];
+
+    pub fn for_call(self, call: &Call, default_max_age: u32) -> Query {
+        call.read_query(self.release, self.stale, self.max_age.unwrap_or(default_max_age))
+    }
+}
+
 #[derive(Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Stale {
@@ -50,8 +58,7 @@ impl Call {
         output: Option<&str>,
         default_max_age: u32,
     ) -> Result<Reading, Problem> {
-        let ReadParameters { release, stale, max_age } = self.query()?;
-        let query = self.read_query(release, stale, max_age.unwrap_or(default_max_age));
+        let query = self.query::<ReadParameters>()?.for_call(self, default_max_age);
         self.granted(self.broker.reads.read(&self.session, producer, output, query).await)
     }
 

@@ -141,6 +141,13 @@ impl Problem {
                 "apply_running",
                 "An apply is in progress, and an approval would release half of it. Wait for its end.",
             ),
+            Refusal::AmbiguousLocation(names) => {
+                let detail = format!(
+                    "Several producers are at this place. Read one by name: {}.",
+                    names.join(", ")
+                );
+                new(Status::CONFLICT, "ambiguous_location", detail)
+            }
             Refusal::IncompleteView(names) => {
                 let detail = format!(
                     "Granted outputs are withheld, and a state cannot show that: {}.",

@@ -57,6 +57,7 @@ pub struct Broker {
     pub sessions: Arc<ConsoleSessions>,
     pub metrics: Arc<Metrics>,
     cluster: Arc<Cluster>,
+    heads: Arc<Heads>,
     store: Arc<Store>,
     tasks: Tasks,
 }
@@ -142,7 +143,7 @@ impl Broker {
             metrics: metrics.clone(),
             enroller,
             queues,
-            heads,
+            heads: heads.clone(),
             checks,
             polling,
             mirrors,
@@ -151,6 +152,7 @@ impl Broker {
             wakeups,
         };
         Ok(Arc::new(Self {
+            heads,
             config,
             policy_folder,
             reads,
@@ -172,6 +174,9 @@ impl Broker {
     pub async fn stop(&self) {
         let finished = async {
             self.tasks.stop().await;
+            if let Err(error) = self.heads.commit_seen_secrets().await {
+                tracing::error!(%error, "a withdrawal could not be stored; the next check repeats it");
+            }
             self.store.close().await;
         };
         if tokio::time::timeout(SHUTDOWN_GRACE, finished).await.is_err() {

@@ -30,6 +30,8 @@ pub enum Refusal {
     /// Under today's grants, the delivery announces no change.
     NothingToReplay,
     EmptyView,
+    /// The caller is granted several producers at the place that it named.
+    AmbiguousLocation(Vec<String>),
     /// An approval names a hold that is not the current one.
     HoldChanged,
     Held(Vec<HoldKind>),

@@ -71,35 +71,56 @@ fn table(producers: &[ListedProducer]) -> String {
 }
 
 fn lines_to_add(consumer: &ConsumerEntry, producers: &[ListedProducer]) -> String {
-    let grant = |producer: &ListedProducer| {
+    let ConsumerEntry { name, entry, for_each, other_values } = consumer;
+    let (mut grants, mut foreign, mut text) = (String::new(), Vec::new(), String::new());
+    for producer in producers {
         let wanted = producer.outputs.iter().filter(|(_, listed)| !listed.granted);
         let wanted = Vec::from_iter(wanted.map(|(name, _)| yaml_text(name))).join(", ");
-        let name = yaml_text(&with_placeholders(&producer.name, consumer));
-        (!wanted.is_empty()).then(|| output::printable(&format!("      {name}: [{wanted}]")) + "\n")
-    };
-    let ConsumerEntry { name, entry, for_each } = consumer;
-    let reach = if for_each.is_empty() { "" } else { ", and every other instance of its entry," };
-    match producers.iter().filter_map(grant).collect::<String>() {
-        grants if grants.is_empty() => grants,
-        grants => format!(
+        let written = with_placeholders(&producer.name, consumer);
+        if wanted.is_empty() {
+            continue;
+        } else if other_values.iter().any(|value| around(&written, value).is_some()) {
+            foreign.push(producer.name.as_str());
+        } else {
+            grants +=
+                &(output::printable(&format!("      {}: [{wanted}]", yaml_text(&written))) + "\n");
+        }
+    }
+    if !foreign.is_empty() {
+        text += &format!(
+            "\nThese are named after another instance of {entry}, and a grant there would reach them all. \
+             To let {name} alone read one, add a second consumer with its identity: {}\n",
+            foreign.join(", ")
+        );
+    }
+    if !grants.is_empty() {
+        let reach =
+            if for_each.is_empty() { "" } else { ", and every other instance of its entry," };
+        text += &format!(
             "\nTo let {name}{reach} read what is not granted, add what it needs of this to the policy:\n\n\
              consumers:\n  {}:\n    reads:\n{grants}",
             yaml_text(entry)
-        ),
+        );
     }
+    text
 }
 
 /// In a template, a producer's plain name would grant one environment's outputs to all of them.
 fn with_placeholders(producer: &str, consumer: &ConsumerEntry) -> String {
-    let is_boundary = |text: Option<char>| text.is_none_or(|sign| "-._".contains(sign));
     let mut values = Vec::from_iter(&consumer.for_each);
     values.sort_by_key(|(_, value)| std::cmp::Reverse(value.len()));
     values.into_iter().fold(producer.to_owned(), |name, (placeholder, value)| {
-        let mut splits =
-            name.match_indices(value).map(|(at, _)| (&name[..at], &name[at + value.len()..]));
-        let whole = splits.find(|(before, after)| {
-            is_boundary(before.chars().next_back()) && is_boundary(after.chars().next())
-        });
-        whole.map_or(name.clone(), |(before, after)| format!("{before}{{{placeholder}}}{after}"))
+        around(&name, value)
+            .map_or(name.clone(), |(before, after)| format!("{before}{{{placeholder}}}{after}"))
+    })
+}
+
+/// What stands before and after whole words of a name.
+fn around<'a>(name: &'a str, words: &str) -> Option<(&'a str, &'a str)> {
+    let is_boundary = |text: Option<char>| text.is_none_or(|sign| "-._".contains(sign));
+    let mut splits =
+        name.match_indices(words).map(|(at, _)| (&name[..at], &name[at + words.len()..]));
+    splits.find(|(before, after)| {
+        is_boundary(before.chars().next_back()) && is_boundary(after.chars().next())
     })
 }

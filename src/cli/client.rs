@@ -27,6 +27,10 @@ pub struct Client {
     pub json: bool,
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("{} [{}]", .0.detail, .0.code)]
+pub struct Refused(pub ProblemBody);
+
 pub struct Reply {
     body: String,
     pub freshness: Option<String>,
@@ -80,7 +84,7 @@ impl Client {
             return Ok(Reply { body, freshness });
         }
         match serde_json::from_str::<ProblemBody>(&body) {
-            Ok(problem) => bail!("{} [{}]", problem.detail, problem.code),
+            Ok(problem) => Err(Refused(problem).into()),
             Err(_) => bail!("the server answered {status}; is OUTCROP_URL an Outcrop server?"),
         }
     }

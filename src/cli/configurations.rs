@@ -7,13 +7,14 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 
-use crate::migration::{File, Module, Modules};
+use crate::migration::{Arguments, File, Module, Modules, UNIT_FILE, Unit, Units};
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
 
 #[derive(Default)]
 pub struct Configurations {
     pub modules: Modules,
+    pub units: Units,
     /// The `.tfstate` files that were seen on the way.
     pub states: Vec<PathBuf>,
 }
@@ -29,12 +30,31 @@ impl Configurations {
                     folders.push(path);
                 } else if name.ends_with(".tfstate") {
                     self.states.push(path);
+                } else if name == UNIT_FILE {
+                    self.read_unit(&folder);
                 } else if File::is_configuration(&name) {
                     self.read_module(&folder);
                 }
             }
         }
         Ok(())
+    }
+
+    /// With the files that it includes.
+    pub fn read_unit(&mut self, folder: &Path) {
+        let Entry::Vacant(entry) = self.units.0.entry(folder.to_owned()) else { return };
+        let (own, unit) = (folder.join(UNIT_FILE), entry.insert(Unit::default()));
+        add_file(&mut unit.module, &own);
+        for included in unit.includes(folder, &Path::exists) {
+            match included {
+                Some(path) => add_file(&mut unit.module, &path),
+                None => unit
+                    .module
+                    .faults
+                    .push(format!("{}: the path of an `include` is computed", shown(&own))),
+            }
+        }
+        unit.find_dependencies(folder, &Path::exists);
     }
 
     /// `folder` is a real path.
@@ -73,10 +93,7 @@ fn module(folder: &Path) -> Module {
     });
     for (name, path) in entries {
         if File::is_configuration(&name) && !path.is_dir() {
-            match file(&path) {
-                Ok(file) => module.files.push(file),
-                Err(fault) => module.faults.push(fault),
-            }
+            add_file(&mut module, &path);
         }
     }
     for source in module.files.iter().flat_map(File::local_modules) {
@@ -90,15 +107,43 @@ fn module(folder: &Path) -> Module {
     module
 }
 
-/// A linked file is known by its real path, so that it is judged and written once.
-fn file(path: &Path) -> Result<File, String> {
+fn add_file(module: &mut Module, path: &Path) {
+    // A linked file is known by its real path, so that it is judged and written once.
+    let real = path.canonicalize().unwrap_or(path.to_owned());
+    match text(path)
+        .and_then(|text| File::parse(&real, &text).map_err(|fault| located(path, fault)))
+    {
+        Ok(file) => module.files.push(file),
+        Err(fault) => module.faults.push(fault),
+    }
+}
+
+/// The files of variables that Terraform loads by itself, in its order.
+pub fn automatic_files(folder: &Path) -> Vec<PathBuf> {
+    let entries = entries(folder).unwrap_or_default().into_iter();
+    let mut ranked = Vec::from_iter(
+        entries.filter_map(|(name, path)| Some((Arguments::rank_of_file(&name)?, path))),
+    );
+    ranked.sort();
+    ranked.into_iter().map(|(_, path)| path).collect()
+}
+
+pub fn add_arguments(arguments: &mut Arguments, path: &Path) -> Result<(), String> {
+    let is_json = path.extension().is_some_and(|ending| ending == "json");
+    arguments.add_file(&text(path)?, is_json).map_err(|fault| located(path, fault))
+}
+
+fn located(path: &Path, (line, cause): (usize, impl std::fmt::Display)) -> String {
+    format!("{}:{line}: {cause}", shown(path))
+}
+
+fn text(path: &Path) -> Result<String, String> {
     let read = || match path.metadata()? {
         metadata if !metadata.is_file() => Err(io::Error::other("it is not a regular file")),
         metadata if metadata.len() > MAX_FILE_BYTES => Err(io::Error::other("it is over 16 MiB")),
-        _ => Ok((path.canonicalize()?, fs::read(path)?)),
+        _ => fs::read(path),
     };
-    let (real, bytes) = read().map_err(|error| format!("{}: {error}", shown(path)))?;
-    let text = String::from_utf8(bytes)
-        .map_err(|_| format!("{}: it is not UTF-8 text; save it as UTF-8", shown(path)))?;
-    File::parse(&real, &text).map_err(|(line, cause)| format!("{}:{line}: {cause}", shown(path)))
+    let bytes = read().map_err(|error| format!("{}: {error}", shown(path)))?;
+    String::from_utf8(bytes)
+        .map_err(|_| format!("{}: it is not UTF-8 text; save it as UTF-8", shown(path)))
 }

@@ -15,13 +15,14 @@ use serde::Deserialize;
 use url::Url;
 
 use super::configurations::Configurations;
+use super::terragrunt::session::Session;
 use super::{Outcome, output};
 use crate::address;
 use crate::connect::{http, secret};
 use crate::migration::{Destination, Handover};
 use crate::policy::Secret;
 
-const TOKEN: &str = "OUTCROP_TOKEN";
+pub const TOKEN: &str = "OUTCROP_TOKEN";
 const GITHUB_URL: &str = "ACTIONS_ID_TOKEN_REQUEST_URL";
 const GITHUB_BEARER: &str = "ACTIONS_ID_TOKEN_REQUEST_TOKEN";
 const MAX_ANSWER_BYTES: usize = 64 * 1024;
@@ -37,9 +38,12 @@ pub struct Exec {
     /// The audience to ask GitHub Actions for
     #[arg(long, env = "OUTCROP_AUDIENCE", default_value = "outcrop")]
     audience: String,
-    /// The server. Needed by blocks that read it with the `remote` backend
+    /// The server. Needed by --terragrunt, and by blocks that read it with the `remote` backend
     #[arg(long, env = "OUTCROP_URL")]
     url: Option<String>,
+    /// The command is Terragrunt: have every `dependency` read from Outcrop
+    #[arg(long, env = "OUTCROP_TERRAGRUNT")]
+    terragrunt: bool,
     /// The program to run, and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
     command: Vec<OsString>,
@@ -53,28 +57,22 @@ impl Exec {
         let is_jwt = token.split('.').count() == 3
             && token.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-_".contains(&byte));
         ensure!(is_jwt, "the token is not a JWT");
+        let url = self.url.as_deref().filter(|url| !url.is_empty());
         let mut command = Command::new(program);
-        command.args(arguments).envs(self.variables(token)?.iter().map(|name| (name, token)));
+        if self.terragrunt {
+            let url = url.context("--terragrunt needs the server: set OUTCROP_URL")?;
+            Destination::parse(url).map_err(|why| anyhow!(why))?;
+            command = Session::command(program, arguments, url)?;
+        } else {
+            let Handover { variables, note } = handover(self.folder(), url, token)?;
+            note.iter().for_each(|note| output::warn(&format!("note: {note}")));
+            command.args(arguments).envs(variables.iter().map(|name| (name, token)));
+        }
+        command.env(TOKEN, token);
         // The program takes this process's place, and so gets its signals and gives its status.
         let error = command.exec();
         output::warn(&format!("error: cannot run {}: {error}", program.display()));
         Ok(ExitCode::from(if error.kind() == ErrorKind::NotFound { 127 } else { 126 }))
-    }
-
-    /// The variables that get the token.
-    fn variables(&self, token: &str) -> anyhow::Result<Vec<String>> {
-        let url = self.url.as_deref().filter(|url| !url.is_empty());
-        let destination = url.map(Destination::parse).transpose().map_err(|why| anyhow!(why))?;
-        let mut configurations = Configurations::default();
-        let folder = self.folder().canonicalize().context("cannot find the stack's folder")?;
-        configurations.read_module(&folder);
-        let stacks = configurations.modules.stacks();
-        let stack = stacks.iter().find(|stack| stack.folder == folder);
-        let handover = Handover::decide(stack, destination.as_ref(), token, value);
-        let Handover { mut variables, note } = handover.map_err(|why| anyhow!(why))?;
-        note.iter().for_each(|note| output::warn(&format!("note: {note}")));
-        variables.push(TOKEN.to_owned());
-        Ok(variables)
     }
 
     fn folder(&self) -> &Path {
@@ -127,6 +125,17 @@ impl Exec {
             serde_json::from_slice(&body).ok().context("its answer has no token")?;
         Ok(answer.value.into())
     }
+}
+
+/// How Terraform gets the token in this folder.
+pub fn handover(folder: &Path, url: Option<&str>, token: &str) -> anyhow::Result<Handover> {
+    let destination = url.map(Destination::parse).transpose().map_err(|why| anyhow!(why))?;
+    let mut configurations = Configurations::default();
+    let folder = folder.canonicalize().context("cannot find the stack's folder")?;
+    configurations.read_module(&folder);
+    let stacks = configurations.modules.stacks();
+    let stack = stacks.iter().find(|stack| stack.folder == folder);
+    Handover::decide(stack, destination.as_ref(), token, value).map_err(|why| anyhow!(why))
 }
 
 fn is_set(variable: &str) -> bool {

@@ -15,6 +15,7 @@ use crate::policy::Difference;
 
 #[derive(Args)]
 pub struct Explain {
+    /// A name, or the address with which a block reads by location
     producer: String,
     output: Option<String>,
     /// For operators: explain the token in this file instead of your own
@@ -37,6 +38,7 @@ impl Explain {
                 .with_context(|| format!("cannot read {}", path.display()))
         };
         let (token, claims) = (self.token_of.map(read).transpose()?, self.claims.into_claims());
+        let is_address = self.producer.contains('?');
         let request = if token.is_none() && self.as_issuer.is_none() && claims.is_empty() {
             self.client
                 .request(Method::GET, &["explain"])?
@@ -52,7 +54,7 @@ impl Explain {
             self.client.request(Method::POST, &["admin", "explain"])?.json(&question)
         };
         let reply = self.client.send(request).await?;
-        self.client.print(&reply, describe)?;
+        self.client.print(&reply, |explanation| describe(explanation, is_address))?;
         Ok(if reply.parse::<Explanation>()?.allowed {
             ExitCode::SUCCESS
         } else {
@@ -61,8 +63,8 @@ impl Explain {
     }
 }
 
-fn describe(explanation: Explanation) -> String {
-    let Explanation { consumers, refusal, state_refusal, near_misses, .. } = explanation;
+fn describe(explanation: Explanation, is_address: bool) -> String {
+    let Explanation { producer, consumers, refusal, state_refusal, near_misses, .. } = explanation;
     let mut lines = vec![match &refusal {
         None => "Allowed.".to_owned(),
         Some(cause) => format!("Not allowed: {} [{} {}]", cause.detail, cause.status, cause.code),
@@ -73,6 +75,11 @@ fn describe(explanation: Explanation) -> String {
             cause.detail, cause.status, cause.code
         ));
     }
+    lines.extend(
+        producer
+            .filter(|_| is_address)
+            .map(|name| format!("The producer at that place is {name}.")),
+    );
     lines.push(match consumers.is_empty() {
         true => "The token matches no consumer.".to_owned(),
         false => format!("The token matches: {}.", consumers.join(", ")),

@@ -12,7 +12,7 @@ use serde::Serialize;
 
 use super::configurations::{Configurations, shown};
 use super::{Outcome, output, policy, scan};
-use crate::migration::{Block, Decision, Destination, Judge, Rewritten};
+use crate::migration::{Block, Decision, Destination, Direction, Judge, Rewritten};
 use crate::offline::scanning::Scanner;
 
 #[derive(Args)]
@@ -20,14 +20,20 @@ pub struct Migrate {
     /// A stack, or a folder of stacks and their modules
     #[arg(value_name = "DIR")]
     folder: PathBuf,
-    /// The server's policy, which names the producers
-    #[arg(long, env = "OUTCROP_POLICIES", value_name = "DIR")]
-    policies: PathBuf,
+    /// The server's policy, which names the producers and says what they withhold
+    #[arg(long, env = "OUTCROP_POLICIES", value_name = "DIR", required_unless_present_any = ["by_location", "revert"])]
+    policies: Option<PathBuf>,
     /// The server, as the stacks' runs will reach it
-    #[arg(long, env = "OUTCROP_URL")]
-    url: String,
+    #[arg(long, env = "OUTCROP_URL", required_unless_present = "revert")]
+    url: Option<String>,
+    /// Keep each block's expressions, and let the server find the producer. Needs no policy
+    #[arg(long, env = "OUTCROP_BY_LOCATION")]
+    by_location: bool,
+    /// Point blocks at their states again
+    #[arg(long, env = "OUTCROP_REVERT", conflicts_with = "by_location")]
+    revert: bool,
     /// Leave alone the blocks that use an output that this consumer is not granted
-    #[arg(long, env = "OUTCROP_CONSUMER", value_name = "NAME")]
+    #[arg(long, env = "OUTCROP_CONSUMER", value_name = "NAME", requires = "policies")]
     consumer: Option<String>,
     /// Change the files, instead of only showing how
     #[arg(long, env = "OUTCROP_WRITE")]
@@ -47,8 +53,10 @@ struct Report {
 
 impl Migrate {
     pub async fn run(self) -> Outcome {
-        let destination = Destination::parse(&self.url).map_err(|why| anyhow!(why))?;
-        let policy = policy::load_absolute(&self.policies)?;
+        let destination = self.url.as_deref().filter(|_| !self.revert).map(Destination::parse);
+        let destination = destination.transpose().map_err(|why| anyhow!(why))?;
+        let policy =
+            self.policies.as_deref().map(policy::load_absolute).transpose()?.unwrap_or_default();
         let consumer = self.consumer.as_ref().map(|name| {
             policy.consumers.get(name).with_context(|| format!("the policy has no consumer {name}"))
         });
@@ -56,13 +64,23 @@ impl Migrate {
         let mut configurations = Configurations::default();
         configurations.read_tree(&self.folder)?;
         let stacks = configurations.modules.stacks();
+        if !configurations.units.0.is_empty() && !self.revert {
+            output::warn(
+                "note: Terragrunt's dependencies need no edit: run it with `outcrop exec --terragrunt`",
+            );
+        }
         ensure!(!stacks.is_empty(), "there is no Terraform file in {}", self.folder.display());
 
         let scanner = Scanner::new()?;
+        let producers = scanner.producers(&policy).await?;
         let mut judge = Judge {
             folder: &self.folder.canonicalize()?,
-            destination: &destination,
-            producers: &scanner.producers(&policy).await?,
+            direction: match &destination {
+                Some(destination) if self.by_location => Direction::ByLocation(destination),
+                Some(destination) => Direction::ByName(destination),
+                None => Direction::Back,
+            },
+            producers: self.policies.is_some().then_some(&producers),
             consumer,
             facts: Default::default(),
         };
@@ -100,9 +118,15 @@ impl Migrate {
         let (mut pending, mut written, mut earlier, mut left) = (0, 0, 0, 0);
         for Block { file, line, name, decision } in &report.blocks {
             match decision {
-                Decision::Migrate { .. } if report.written.contains(file) => written += 1,
-                Decision::Migrate { .. } => pending += 1,
-                Decision::AlreadyMigrated { .. } => earlier += 1,
+                Decision::Migrate { .. } | Decision::Locate { .. } | Decision::Revert { .. } => {
+                    *(if report.written.contains(file) { &mut written } else { &mut pending }) += 1;
+                    let remarks = decision.remarks();
+                    lines.extend(
+                        (!remarks.is_empty()).then(|| format!("{}:{line}: {name}", shown(file))),
+                    );
+                    lines.extend(remarks.iter().map(|remark| format!("  {remark}")));
+                }
+                Decision::AlreadyMigrated { .. } | Decision::Direct => earlier += 1,
                 Decision::LeftAlone { cause, advice } => {
                     left += 1;
                     lines.push(format!("{}:{line}: left {name} alone: {cause}", shown(file)));
@@ -111,12 +135,16 @@ impl Migrate {
             }
         }
         lines.extend(report.problems.iter().cloned());
-        let done = match self.write {
-            true => format!("Blocks migrated: {written}"),
-            false => format!("Blocks to migrate with --write: {pending}"),
+        let (verb, done, before) = match self.revert {
+            true => ("revert", "reverted", "Direct already"),
+            false => ("migrate", "migrated", "Migrated before"),
         };
-        lines.push(format!("{done}. Migrated before: {earlier}. Left alone: {left}."));
-        if self.consumer.is_none() && pending + written > 0 {
+        let done = match self.write {
+            true => format!("Blocks {done}: {written}"),
+            false => format!("Blocks to {verb} with --write: {pending}"),
+        };
+        lines.push(format!("{done}. {before}: {earlier}. Left alone: {left}."));
+        if self.consumer.is_none() && !self.revert && pending + written > 0 {
             lines.push("Grants were not checked: give --consumer for that.".into());
         }
         let printable = |line: &String| {

@@ -21,10 +21,12 @@ mod plan_file;
 mod policy;
 mod purge;
 mod refresh;
+mod run_inputs;
 mod scan;
 mod serve;
 mod status;
 mod style;
+mod terragrunt;
 mod triggers;
 mod verify;
 
@@ -147,9 +149,14 @@ impl Command {
 
 /// Runs the command that the process's arguments name.
 pub fn run() -> ExitCode {
-    let command = Arguments::parse().command;
+    let command = async {
+        match terragrunt::session::Session::of_this_process() {
+            Some((session, real)) => terragrunt::stand_in::run(session, real).await,
+            None => Arguments::parse().command.run().await,
+        }
+    };
     let outcome = tokio::runtime::Runtime::new().map_err(anyhow::Error::from).and_then(|runtime| {
-        let outcome = runtime.block_on(command.run());
+        let outcome = runtime.block_on(command);
         // A read that hangs on a dead file system must not keep the process alive.
         runtime.shutdown_background();
         outcome

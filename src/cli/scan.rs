@@ -14,8 +14,11 @@ use super::Outcome;
 use super::configurations::{Configurations, shown};
 use super::output::{self, counted};
 use super::policy::load_absolute;
-use crate::migration::{self, Survey};
+use super::run_inputs::RunInputs;
+use super::terragrunt::rendering;
+use crate::migration::{self, KnownState, Pair, Stack, Survey};
 use crate::offline::scanning::Scanner;
+use crate::pattern::Pattern;
 use crate::policy::{LocalSource, Policy, Source};
 
 const BETWEEN_REPORTS: Duration = Duration::from_secs(2);
@@ -31,7 +34,15 @@ pub struct Scan {
     /// An existing policy: its producers' states are read too, and keep their names
     #[arg(long, env = "OUTCROP_POLICIES", value_name = "DIR")]
     policies: Option<PathBuf>,
-    /// Print `producers`, `consumers`, `problems` and `drafted` as JSON
+    #[command(flatten)]
+    inputs: RunInputs,
+    /// Say that a folder's stack wrote the state at a location, which may have *
+    #[arg(long, env = "OUTCROP_PAIR", value_name = "FOLDER=LOCATION")]
+    pair: Vec<String>,
+    /// Ask Terragrunt where its units' states are. That runs their functions, such as run_cmd
+    #[arg(long, env = "OUTCROP_TERRAGRUNT")]
+    terragrunt: bool,
+    /// Print `producers`, `consumers`, `blocks`, `dependencies`, `problems` and `drafted` as JSON
     #[arg(long, env = "OUTCROP_JSON")]
     json: bool,
 }
@@ -40,8 +51,35 @@ pub struct Scan {
 struct Report {
     #[serde(flatten)]
     survey: Survey,
+    blocks: Tally,
+    dependencies: Tally,
     problems: BTreeSet<String>,
     drafted: Vec<PathBuf>,
+}
+
+#[derive(Serialize)]
+struct Tally {
+    found: usize,
+    unresolved: usize,
+}
+
+impl Tally {
+    /// Of Terragrunt's dependencies, or of all other blocks.
+    fn of(stacks: &[Stack], survey: &Survey, are_dependencies: bool) -> Self {
+        let unresolved = survey.consumers.values().flat_map(|consumer| {
+            consumer
+                .unresolved
+                .iter()
+                .filter_map(|it| Some((consumer.folder.as_deref()?, it.block.as_str())))
+        });
+        let unresolved = BTreeSet::from_iter(unresolved);
+        let all =
+            stacks.iter().flat_map(|stack| stack.reads.iter().map(|read| (stack.folder, read)));
+        let found = all.filter(|(_, read)| read.is_dependency() == are_dependencies);
+        let found =
+            BTreeSet::from_iter(found.map(|(folder, read)| (folder, read.address.as_str())));
+        Self { found: found.len(), unresolved: found.intersection(&unresolved).count() }
+    }
 }
 
 impl Scan {
@@ -49,19 +87,32 @@ impl Scan {
         let scanner = Scanner::new()?;
         let policy = self.policies.as_deref().map(load_absolute).transpose()?.unwrap_or_default();
         let producers = scanner.producers(&policy).await?;
-        let (configurations, sources) = self.find(&scanner).await?;
+        let (mut configurations, sources) = self.find(&scanner).await?;
+        self.inputs.give_to(&mut configurations.modules)?;
         let (known, mut problems) =
             scanner.known_states(&producers, &sources, &mut progress()).await;
-        let stacks = configurations.modules.stacks();
+        if self.terragrunt {
+            problems.extend(rendering::render_all(&mut configurations).await?);
+        }
+        let mut stacks = configurations.modules.stacks();
+        configurations.units.add_to(&mut stacks);
         problems.extend(stacks.iter().flat_map(|stack| stack.faults.clone()));
         ensure!(
             !stacks.is_empty() || !known.is_empty(),
             "there is no Terraform file and no state in these locations"
         );
 
-        let survey = Survey::new(&stacks, &known);
+        let pairs = self.pair.iter().map(|text| pair(text, &stacks, &known));
+        let survey = Survey::new(&stacks, &known, &pairs.collect::<Result<Vec<_>, _>>()?);
+        let [blocks, dependencies] = [false, true].map(|kind| Tally::of(&stacks, &survey, kind));
         let drafted = self.out.as_deref().map(|folder| write_draft(folder, &survey, &policy));
-        let report = Report { drafted: drafted.transpose()?.unwrap_or_default(), survey, problems };
+        let report = Report {
+            drafted: drafted.transpose()?.unwrap_or_default(),
+            survey,
+            blocks,
+            dependencies,
+            problems,
+        };
         match self.json {
             true => output::json(&report)?,
             false => output::print(&report.for_people())?,
@@ -96,6 +147,24 @@ impl Scan {
         sources.extend(files.map(|path| Source::Local(LocalSource { path })));
         Ok((configurations, sources))
     }
+}
+
+fn pair(text: &str, stacks: &[Stack], known: &[KnownState]) -> anyhow::Result<Pair> {
+    let (folder, location) = text.split_once('=').context("--pair takes FOLDER=LOCATION")?;
+    let found = Path::new(folder)
+        .canonicalize()
+        .ok()
+        .filter(|it| stacks.iter().any(|stack| stack.folder == it));
+    let path = Path::new(location).canonicalize().map(|path| path.display().to_string());
+    let places = Pattern::new(path.unwrap_or(location.to_owned()));
+    ensure!(
+        known.iter().any(|state| places.matches(&state.source.place())),
+        "--pair: no state was scanned at {location}"
+    );
+    Ok(Pair {
+        folder: found.with_context(|| format!("--pair: no stack was scanned in {folder}"))?,
+        places,
+    })
 }
 
 /// Says now and then how many states have been read.
@@ -166,11 +235,19 @@ impl Report {
             }
             for unresolved in &consumer.unresolved {
                 let (block, cause) = (&unresolved.block, &unresolved.cause);
-                let hint = if consumer.state.is_none() { "; scan its state too" } else { "" };
+                let could_help = consumer.state.is_none() && !block.starts_with("dependency.");
+                let hint = if could_help { "; scan its state too" } else { "" };
                 lines.push(format!("{name} reads an unknown state with {block}: {cause}{hint}"));
             }
         }
         lines.extend(self.problems.iter().map(|problem| format!("Not read: {problem}")));
+        for (what, Tally { found, unresolved }) in
+            [("Blocks", &self.blocks), ("Terragrunt dependencies", &self.dependencies)]
+        {
+            lines.extend(
+                (*found > 0).then(|| format!("{what}: {found}. Not resolved: {unresolved}.")),
+            );
+        }
         let direct = consumers.values().filter(|it| !it.reads.is_empty()).count();
         lines.push(format!(
             "Stacks that read a state directly: {direct}. States that they read: {}.",

@@ -1,5 +1,5 @@
 //! `outcrop verify`. Every request goes to `OUTCROP_URL`, and names only producers that the server
-//! itself has listed.
+//! itself has listed, and locations that the plan has asked it for.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -15,7 +15,10 @@ use url::Url;
 use super::client::Client;
 use super::{Outcome, output, plan_file};
 use crate::api::bodies::{Deprecations, Producers, Values, Whoami};
-use crate::state::plan::{Current, Difference, Installation, Origin, Recorded, Status, Verdict};
+use crate::api::explain::Explanation;
+use crate::state::plan::{
+    Current, Difference, Installation, NO_GRANTED_PRODUCER, Origin, Plan, Recorded, Status, Verdict,
+};
 
 const CONCURRENT_READS: usize = 8;
 
@@ -60,7 +63,7 @@ type Views = BTreeMap<Source, anyhow::Result<(Values, Deprecations)>>;
 impl Verify {
     pub async fn run(self) -> Outcome {
         let plan = plan_file::read(&self.plan)?;
-        let (ignored, reads): (Vec<_>, Vec<_>) = (plan.reads(&self.installation().await?))
+        let (ignored, reads): (Vec<_>, Vec<_>) = (plan.reads(&self.installation(&plan).await?))
             .into_iter()
             .partition(|(address, _)| self.ignore.contains(address));
         let sources = reads.iter().filter_map(|(_, origin)| match origin {
@@ -79,15 +82,25 @@ impl Verify {
         Ok(if report.passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
 
-    async fn installation(&self) -> anyhow::Result<Installation> {
+    async fn installation(&self, plan: &Plan) -> anyhow::Result<Installation> {
         let get = async |route| self.client.send(self.client.request(Method::GET, &[route])?).await;
         let Producers { producers } = get("producers").await?.parse()?;
         let Whoami { consumers, .. } = get("whoami").await?.parse()?;
-        Ok(Installation {
+        let mut installation = Installation {
+            located: BTreeMap::new(),
             urls: self.alias.iter().chain([&self.client.url]).cloned().collect(),
             producers: producers.into_iter().map(|producer| producer.name).collect(),
             mirrors: consumers.into_iter().flat_map(|consumer| consumer.mirrors).collect(),
-        })
+        };
+        for (_, origin) in plan.reads(&installation) {
+            let Origin::Unlocated(address) = origin else { continue };
+            let request =
+                self.client.request(Method::GET, &["explain"])?.query(&[("producer", &address)]);
+            let Explanation { producer, .. } = self.client.send(request).await?.parse()?;
+            installation.producers.extend(producer.clone());
+            installation.located.extend(producer.map(|name| (address, name)));
+        }
+        Ok(installation)
     }
 
     async fn view(&self, (producer, release): Source) -> anyhow::Result<(Values, Deprecations)> {
@@ -108,6 +121,7 @@ fn check(address: String, origin: Origin, views: &Views) -> Checked {
         Origin::Outcrop(read) => return compare(address, read, views),
         Origin::Deferred => Status::Deferred,
         Origin::Elsewhere => Status::Elsewhere,
+        Origin::Unlocated(_) => Status::Unverified { reason: NO_GRANTED_PRODUCER.to_owned() },
         Origin::Doubtful(reason) => Status::Unverified { reason: reason.to_owned() },
     };
     Checked::new(address, status)

@@ -1,10 +1,13 @@
 //! Drafts the policy that grants each consumer what it uses today.
 
+use std::path::Path;
+
 use serde_json::Value;
 
-use super::Survey;
-use super::survey::Reading;
-use crate::policy::Policy;
+use super::regularity::{self, Entry, Piece};
+use super::survey::{Consumer, Reading};
+use super::{Place, Survey};
+use crate::policy::{self, Policy, PolicyFile, Whereabouts};
 
 const PRODUCERS: &str = "\
 # Drafted by `outcrop scan`. No credential, profile or role is copied from a stack: add what
@@ -29,53 +32,120 @@ consumers:
 
 /// Each file's name and text. What `existing` defines is left out.
 pub fn draft(survey: &Survey, existing: &Policy) -> Vec<(&'static str, String)> {
-    let mut producers = String::new();
-    for (name, producer) in &survey.producers {
-        if let Some(place) = &producer.place {
-            producers += &format!("  {}:\n    source:\n", scalar(name));
-            for (kind, settings) in place.written.as_object().into_iter().flatten() {
-                producers += &format!("      {kind}:\n");
-                for (key, value) in settings.as_object().into_iter().flatten() {
-                    producers += &format!("        {key}: {}\n", flow(value));
-                }
-            }
-        }
-    }
-    let mut consumers = String::new();
-    for (name, consumer) in &survey.consumers {
-        if consumer.reads.is_empty() || existing.consumers.contains_key(name) {
-            continue;
-        }
-        consumers += &format!("  {}:\n    identities: []\n", scalar(name));
-        let grants: String = consumer.reads.iter().map(|(name, it)| grant(name, it)).collect();
-        let has_grant = grants.lines().any(|line| !line.trim_start().starts_with('#'));
-        consumers += if has_grant { "    reads:\n" } else { "    reads: {}\n" };
-        consumers += &grants;
-    }
+    let places =
+        survey.producers.iter().filter_map(|(name, it)| Some((name.as_str(), it.place.as_ref()?)));
+    let places = Vec::from_iter(places);
+    let producers = Vec::from_iter(places.iter().map(|(name, place)| producer(name, place)));
+    let is_right = |entries: &[Entry]| defines(&written(PRODUCERS, entries), &places);
+    let producers = regularity::folded(&producers, regularity::discoverable(&producers), is_right);
+    let producers = regularity::folded(&producers, regularity::listable(&producers), is_right);
+
+    let new = survey
+        .consumers
+        .iter()
+        .filter(|(name, it)| !it.reads.is_empty() && !existing.consumers.contains_key(*name));
+    let consumers = Vec::from_iter(new.map(|(name, it)| consumer(name, it)));
+    let consumers = regularity::folded(&consumers, regularity::listable(&consumers), |_| true);
     [("producers.yaml", PRODUCERS, producers), ("consumers.yaml", CONSUMERS, consumers)]
         .into_iter()
         .filter(|(_, _, entries)| !entries.is_empty())
-        .map(|(name, heading, entries)| (name, heading.to_owned() + &entries))
+        .map(|(name, heading, entries)| (name, written(heading, &entries)))
         .collect()
 }
 
-fn grant(producer: &str, reading: &Reading) -> String {
-    let mut lines = Vec::new();
+/// Whether a policy gives each state its name and no other, with no warning.
+fn defines(text: &str, places: &[(&str, &Place)]) -> bool {
+    let file = PolicyFile { path: "/producers.yaml".into(), text: Ok(text.to_owned()) };
+    let Ok(policy) = policy::parse(Path::new("/"), &[file]) else { return false };
+    let is_defined =
+        |(name, Place { source, .. }): &(&str, &Place)| match policy.producers.get(*name) {
+            Some(explicit) => explicit.source.place() == source.place(),
+            None => {
+                let state = Whereabouts { place: source.place(), key: source.key() };
+                policy.families.iter().filter_map(|family| family.name_at(&state)).eq([*name])
+            }
+        };
+    policy.warnings.is_empty() && places.iter().all(is_defined)
+}
+
+fn written(heading: &str, entries: &[Entry]) -> String {
+    let mut text = heading.to_owned();
+    for Entry { name, for_each, body } in entries {
+        text += &format!("  {}:\n", scalar(name));
+        if let Some((variable, values)) = for_each {
+            text += &format!("    for_each: {{ {variable}: {} }}\n", list(values.iter()));
+        }
+        text.extend(body.iter().map(|piece| match piece {
+            Piece::Syntax(syntax) => syntax.clone(),
+            Piece::Text(text) | Piece::Key(text) => scalar(text),
+        }));
+    }
+    text
+}
+
+fn syntax(text: impl Into<String>) -> Piece {
+    Piece::Syntax(text.into())
+}
+
+fn producer(name: &str, place: &Place) -> Entry {
+    let mut body = vec![syntax("    source:\n")];
+    for (kind, settings) in place.written.as_object().into_iter().flatten() {
+        body.push(syntax(format!("      {kind}:\n")));
+        for (key, value) in settings.as_object().into_iter().flatten() {
+            body.push(syntax(format!("        {key}: ")));
+            body.push(match value.as_str() {
+                Some(text) if matches!(key.as_str(), "key" | "prefix") => {
+                    Piece::Key(text.to_owned())
+                }
+                Some(text) => Piece::Text(text.to_owned()),
+                None => syntax(flow(value)),
+            });
+            body.push(syntax("\n"));
+        }
+    }
+    Entry { name: name.to_owned(), for_each: None, body }
+}
+
+fn consumer(name: &str, consumer: &Consumer) -> Entry {
+    let grants = Vec::from_iter(consumer.reads.iter().flat_map(|(name, it)| grant(name, it)));
+    let has_grant = grants.iter().any(|piece| matches!(piece, Piece::Text(_)));
+    let start =
+        syntax(format!("    identities: []\n    reads:{}\n", if has_grant { "" } else { " {}" }));
+    Entry {
+        name: name.to_owned(),
+        for_each: None,
+        body: [start].into_iter().chain(grants).collect(),
+    }
+}
+
+fn grant(producer: &str, reading: &Reading) -> Vec<Piece> {
+    let mut comments = Vec::new();
     if !reading.withheld.is_empty() {
         let names = list(reading.withheld.keys());
-        lines.push(format!("# Never shared, so get them another way: {producer}: {names}"));
+        comments.push(format!("Never shared, so get them another way: {producer}: {names}"));
     }
     // Naming a withheld output in a grant would fail every read.
-    let mut shared = reading.outputs.iter().filter(|name| !reading.withheld.contains_key(*name));
-    if reading.all_outputs {
-        lines.push("# Which outputs it uses could not be told. Narrow this if you can.".into());
-        lines.push(format!("{}: [\"*\"]", scalar(producer)));
-    } else if let Some(first) = shared.next() {
-        lines.push(format!("{}: {}", scalar(producer), list([first].into_iter().chain(shared))));
+    let shared =
+        Vec::from_iter(reading.outputs.iter().filter(|name| !reading.withheld.contains_key(*name)));
+    let outputs = if reading.all_outputs {
+        comments.push("Which outputs it uses could not be told. Narrow this if you can.".into());
+        Some("[\"*\"]".to_owned())
     } else if reading.outputs.is_empty() {
-        lines.push(format!("# It reads {producer}, but uses no output: delete that block."));
-    }
-    lines.iter().map(|line| format!("      {line}\n")).collect()
+        comments.push(
+            "It uses no output of this one: delete that block, and this grant of nothing.".into(),
+        );
+        Some("[\"none-*\"]".to_owned())
+    } else {
+        (!shared.is_empty()).then(|| list(shared.into_iter()))
+    };
+    let line = outputs.map(|it| {
+        [syntax("      "), Piece::Text(producer.to_owned()), syntax(format!(": {it}\n"))]
+    });
+    comments
+        .iter()
+        .map(|it| syntax(format!("      # {it}\n")))
+        .chain(line.into_iter().flatten())
+        .collect()
 }
 
 fn list<'a>(names: impl Iterator<Item = &'a String>) -> String {

@@ -4,11 +4,16 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use super::expression::Expr;
-use super::place::{Backend, USERNAME};
+use super::place::{Backend, STATES_ROUTE, USERNAME};
 use super::{hcl, json};
 
 pub const BYTE_ORDER_MARK: &str = "\u{FEFF}";
 pub const REMOTE_STATE: &str = "terraform_remote_state";
+/// In either syntax. Terraform has no such limit, but it protects the stack of this program.
+pub const MAX_DEPTH: usize = 200;
+/// What starts each comment that records an argument as it was before a migration, and the same in JSON.
+pub const RECORD: &str = "# before outcrop";
+pub const JSON_RECORD: &str = "before outcrop: ";
 const ENDINGS: [&str; 4] = [".tf", ".tofu", ".tf.json", ".tofu.json"];
 
 /// It has no `Debug`, because people write credentials into these files.
@@ -30,10 +35,46 @@ pub struct File {
     pub(super) calls: Vec<(String, Expr)>,
     /// The kind and the body of `backend` and `cloud` blocks.
     pub(super) backends: Vec<(String, Expr)>,
+    pub(super) tfe_providers: Vec<Expr>,
+    /// Terragrunt's.
+    pub(super) includes: Vec<Expr>,
     pub(super) other_blocks: Vec<Expr>,
 }
 
+/// A line and a cause, which quotes nothing.
+pub type Fault = (usize, String);
+
+/// The kinds of block that read another stack's outputs.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum DataSource {
+    RemoteState,
+    TfeOutputs,
+    Dependency,
+}
+
+impl DataSource {
+    /// With the block's name.
+    pub fn of<'a>(block: &str, labels: &[&'a str]) -> Option<(Self, &'a str)> {
+        match (block, labels) {
+            ("data", [REMOTE_STATE, name]) => Some((Self::RemoteState, name)),
+            ("data", ["tfe_outputs", name]) => Some((Self::TfeOutputs, name)),
+            ("dependency", [name]) => Some((Self::Dependency, name)),
+            _ => None,
+        }
+    }
+
+    /// What comes before the name in a reference.
+    pub fn address(self) -> &'static str {
+        match self {
+            Self::RemoteState => "data.terraform_remote_state",
+            Self::TfeOutputs => "data.tfe_outputs",
+            Self::Dependency => "dependency",
+        }
+    }
+}
+
 pub struct RemoteState {
+    pub kind: DataSource,
     pub name: String,
     pub line: usize,
     pub body: Expr,
@@ -46,12 +87,16 @@ pub struct Layout {
     pub arguments: Vec<Argument>,
     /// The comments inside `config`.
     pub comments: Vec<String>,
+    pub records: Vec<Range<usize>>,
 }
 
+#[derive(Clone)]
 pub struct Argument {
     pub name: String,
     pub start: usize,
     pub value: Range<usize>,
+    /// Those of the objects and blocks within its value.
+    pub inner: Vec<Argument>,
 }
 
 impl File {
@@ -60,8 +105,7 @@ impl File {
         !name.starts_with('.') && ENDINGS.iter().any(|ending| name.ends_with(ending))
     }
 
-    /// An error has a line and a cause, and quotes nothing.
-    pub fn parse(path: &Path, text: &str) -> Result<Self, (usize, String)> {
+    pub fn parse(path: &Path, text: &str) -> Result<Self, Fault> {
         let bare = text.strip_prefix(BYTE_ORDER_MARK);
         let has_byte_order_mark = bare.is_some();
         let text = bare.unwrap_or(text);
@@ -93,7 +137,7 @@ impl File {
         stem.is_some_and(|stem| stem == "override" || stem.ends_with("_override"))
     }
 
-    /// Adds any block but a `terraform_remote_state`.
+    /// Adds any block but those that read outputs.
     pub(super) fn add(&mut self, kind: &str, labels: &[&str], body: Expr) {
         let owned = |(name, value): (&str, &Expr)| (name.to_owned(), value.clone());
         match (kind, labels) {
@@ -101,6 +145,11 @@ impl File {
             ("output", [name]) => self.outputs.push(((*name).to_owned(), body)),
             ("variable", [name]) => self.variables.push(((*name).to_owned(), body)),
             ("module", [name]) => self.calls.push(((*name).to_owned(), body)),
+            ("include", []) => self.includes.push(body),
+            ("provider", ["tfe"]) => {
+                self.tfe_providers.push(body.clone());
+                self.other_blocks.push(body);
+            }
             ("terraform", []) => {
                 for (name, value) in body.members() {
                     match name {
@@ -110,9 +159,14 @@ impl File {
                             self.decrypts_remote_states |=
                                 argument(value, "remote_state_data_sources").is_some();
                         }
-                        _ => {}
+                        // Terragrunt's hooks and arguments may use outputs.
+                        _ => self.other_blocks.push(value.clone()),
                     }
                 }
+            }
+            ("resource", []) => {
+                let named = body.members().into_iter().flat_map(|(_, by_name)| by_name.members());
+                self.other_blocks.extend(named.map(|(_, body)| body.clone()));
             }
             _ => self.other_blocks.push(body),
         }
@@ -126,7 +180,7 @@ impl RemoteState {
 }
 
 pub fn argument<'a>(body: &'a Expr, name: &str) -> Option<&'a Expr> {
-    body.members().into_iter().find(|(key, _)| *key == name).map(|(_, value)| value)
+    body.members().into_iter().rfind(|(key, _)| *key == name).map(|(_, value)| value)
 }
 
 pub fn local_source(call: &Expr) -> Option<&str> {
@@ -142,5 +196,6 @@ pub fn line_at(text: &str, offset: usize) -> usize {
 pub fn is_public(key: &str, written: &str) -> bool {
     let locates = Backend::needs(key) || matches!(key, "name" | "s3" | "dynamodb");
     (locates && !written.contains(['@', '?']))
+        || (key == "address" && written.contains(STATES_ROUTE) && !written.contains('@'))
         || (key == "username" && written.trim_matches('"') == USERNAME)
 }

@@ -7,25 +7,32 @@ use serde::Deserializer;
 use serde::de::{MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::expression::Expr;
-use super::file::{self, Argument, File, Layout, REMOTE_STATE, RemoteState};
+use super::expression::{Expr, Form};
+use super::file::{
+    self, Argument, DataSource, Fault, File, JSON_RECORD, Layout, MAX_DEPTH, RemoteState,
+};
+use super::hcl;
 
-const MAX_DEPTH: usize = 64;
-
-type Fault = (usize, String);
 type Members<'a> = Vec<(String, &'a RawValue)>;
 
 pub fn read(text: &str, file: &mut File) -> Result<(), Fault> {
-    let root: &RawValue =
-        serde_json::from_str(text).map_err(|error| (error.line(), "it is not JSON".to_owned()))?;
     let mut reader = Reader { text, public: Vec::new() };
-    objects(root).into_iter().try_for_each(|object| reader.blocks(object, file))?;
+    objects(root(text)?).into_iter().try_for_each(|object| reader.blocks(object, file))?;
     if !file.remote_states.is_empty() {
         // A generated file may be one line, all of which a diff shows.
         file.private = string_values(text);
         file.private.retain(|string| !reader.public.contains(string));
     }
     Ok(())
+}
+
+/// The arguments of a `.tfvars.json` file.
+pub fn arguments(text: &str) -> Result<Expr, Fault> {
+    Reader { text, public: Vec::new() }.expression(root(text)?, 0)
+}
+
+fn root(text: &str) -> Result<&RawValue, Fault> {
+    serde_json::from_str(text).map_err(|error| (error.line(), "it is not JSON".to_owned()))
 }
 
 /// `text` is valid JSON.
@@ -63,7 +70,7 @@ impl Reader<'_> {
                         self.data(data, file)?;
                     }
                 }
-                "variable" | "output" | "module" => {
+                "variable" | "output" | "module" | "provider" => {
                     for (name, body) in labelled(value) {
                         file.add(&kind, &[&name], self.expression(body, 0)?);
                     }
@@ -78,9 +85,9 @@ impl Reader<'_> {
         for (ty, by_name) in labelled(by_type) {
             for (name, raw) in labelled(by_name) {
                 let body = self.expression(raw, 0)?;
-                if ty == REMOTE_STATE {
+                if let Some((kind, _)) = DataSource::of("data", &[&ty, &name]) {
                     let (line, layout) = (self.line(raw), self.layout(raw));
-                    file.remote_states.push(RemoteState { name, line, body, layout });
+                    file.remote_states.push(RemoteState { kind, name, line, body, layout });
                 } else {
                     file.add("data", &[], body);
                 }
@@ -91,9 +98,12 @@ impl Reader<'_> {
 
     fn layout(&mut self, body: &RawValue) -> Layout {
         let mut layout = Layout::default();
-        for (name, raw) in members(body) {
+        for (name, raw) in members_and_comments(body) {
             let value = self.span(raw);
             match name.as_str() {
+                "//" if raw.get().starts_with(&format!("\"{JSON_RECORD}")) => {
+                    layout.records.push(value.clone())
+                }
                 "backend" | "workspace" => self.public.push(value.clone()),
                 "config" => {
                     let nested = members(raw).into_iter().flat_map(|(_, inner)| members(inner));
@@ -105,7 +115,7 @@ impl Reader<'_> {
                 }
                 _ => {}
             }
-            layout.arguments.push(Argument { name, start: value.start, value });
+            layout.arguments.push(Argument { name, start: value.start, value, inner: Vec::new() });
         }
         layout
     }
@@ -120,10 +130,13 @@ impl Reader<'_> {
                 let member = |(key, value): (String, _)| Ok((template(&key), inner(value)?));
                 Expr::Object(members(raw).into_iter().map(member).collect::<Result<_, Fault>>()?)
             }
-            Some(b'[') => Expr::Other(items(raw).into_iter().map(inner).collect::<Result<_, _>>()?),
+            Some(b'[') => Expr::Other(
+                Form::Tuple,
+                items(raw).into_iter().map(inner).collect::<Result<_, _>>()?,
+            ),
             Some(b'"') => template(&serde_json::from_str::<String>(raw.get()).unwrap_or_default()),
             Some(b'n') => Expr::Null,
-            _ => Expr::Text(raw.get().to_owned()),
+            _ => Expr::Literal(raw.get().to_owned()),
         })
     }
 
@@ -139,12 +152,7 @@ impl Reader<'_> {
 
 /// A string that is no template, such as a description, is one that Terraform does not evaluate.
 fn template(text: &str) -> Expr {
-    let has_code = text.contains("${") || text.contains("%{");
-    match has_code.then(|| hcl_edit::parser::parse_template(text)) {
-        None => Expr::Text(text.to_owned()),
-        Some(Ok(template)) => Expr::of_template(template.iter()),
-        Some(Err(_)) => Expr::Other(Vec::new()),
-    }
+    hcl::template(text).unwrap_or(Expr::Other(Form::Template(None), Vec::new()))
 }
 
 fn items(raw: &RawValue) -> Vec<&RawValue> {
@@ -164,8 +172,12 @@ fn labelled(raw: &RawValue) -> Members<'_> {
     all
 }
 
-/// Keys may repeat here, and `//` is a comment.
 fn members(raw: &RawValue) -> Members<'_> {
+    members_and_comments(raw).into_iter().filter(|(key, _)| key != "//").collect()
+}
+
+/// Keys may repeat here.
+fn members_and_comments(raw: &RawValue) -> Members<'_> {
     struct InOrder;
     impl<'a> Visitor<'a> for InOrder {
         type Value = Members<'a>;
@@ -179,5 +191,5 @@ fn members(raw: &RawValue) -> Members<'_> {
         }
     }
     let members = serde_json::Deserializer::from_str(raw.get()).deserialize_map(InOrder);
-    members.unwrap_or_default().into_iter().filter(|(key, _)| key != "//").collect()
+    members.unwrap_or_default()
 }

@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use super::Place;
 use crate::policy::Source;
 
 /// Leaves room for a number within a policy's limit.
@@ -12,12 +11,14 @@ const MAX_STEM_BYTES: usize = 120;
 pub struct Names {
     /// What all scanned folders have in common, and so is left out.
     base: Option<PathBuf>,
+    /// By key, the words of each store that has a state of that key.
+    stores: BTreeMap<String, BTreeSet<Vec<String>>>,
     given: BTreeMap<String, String>,
     taken: BTreeSet<String>,
 }
 
 impl Names {
-    pub fn new<'a>(mut folders: impl Iterator<Item = &'a Path>) -> Self {
+    pub fn new<'a>(mut folders: impl Iterator<Item = &'a Path>, sources: &[Source]) -> Self {
         let base = folders.next().and_then(Path::parent).map(|first| {
             let shared = folders.fold(first, |base, folder| {
                 let holds = |above: &&Path| folder.starts_with(above) && folder != *above;
@@ -25,12 +26,16 @@ impl Names {
             });
             shared.to_owned()
         });
-        Self { base, given: BTreeMap::new(), taken: BTreeSet::new() }
+        let mut stores = BTreeMap::<_, BTreeSet<_>>::new();
+        for source in sources {
+            stores.entry(source.key().unwrap_or_default()).or_default().insert(store_words(source));
+        }
+        Self { base, stores, given: BTreeMap::new(), taken: BTreeSet::new() }
     }
 
     /// Keeps the name that a policy has given.
     pub fn reserve(&mut self, source: &Source, name: &str) {
-        self.given.entry(Place::identity(source)).or_insert_with(|| name.to_owned());
+        self.given.entry(source.place()).or_insert_with(|| name.to_owned());
         self.taken.insert(name.to_owned());
     }
 
@@ -39,7 +44,7 @@ impl Names {
     }
 
     pub fn of_state(&mut self, source: &Source) -> String {
-        let identity = Place::identity(source);
+        let identity = source.place();
         let key = match source {
             Source::Local(_) => self.shortened(Path::new(&identity)),
             _ => source.key().unwrap_or_else(|| identity.rsplit('/').take(1).collect()),
@@ -52,7 +57,13 @@ impl Names {
         let words = key.split('/').map(|word| word.trim_end_matches(".tfstate"));
         let telling =
             |word: &&str| !matches!(*word, "terraform" | "terraform.tfstate.d" | "default");
-        self.name(identity, &words.filter(telling).collect::<Vec<_>>().join("/"))
+        // One key in several buckets is one stack in several environments.
+        let stores = source.key().and_then(|key| self.stores.get(&key));
+        let mut label = store_words(source);
+        label
+            .retain(|word| stores.is_some_and(|all| all.iter().any(|other| !other.contains(word))));
+        label.extend(words.filter(telling).map(str::to_owned));
+        self.name(identity, &label.join("/"))
     }
 
     fn shortened(&self, path: &Path) -> String {
@@ -78,4 +89,9 @@ impl Names {
         self.given.insert(identity, name.clone());
         name
     }
+}
+
+fn store_words(source: &Source) -> Vec<String> {
+    let store = source.with_key("").location();
+    store.split(|it: char| !it.is_ascii_alphanumeric()).map(str::to_owned).collect()
 }

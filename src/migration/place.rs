@@ -1,18 +1,25 @@
 //! Turns a backend's arguments into a policy's source. Only the arguments named here get through,
 //! so no credential does.
 
-use std::path::{Component, Path, PathBuf};
+use std::path::Path;
 
 use serde_json::{Map, json};
 use url::Url;
 
-use super::value::Value;
-use crate::policy::{self, PolicyFile, Source};
+use super::file::{DataSource, RemoteState, argument};
+use super::value::{Scope, UNKNOWN, Value};
+use super::{Arguments, Module};
+use crate::pattern::Pattern;
+use crate::policy::{self, PolicyFile, Source, plain_path};
 
 /// Any name would do for the server. This one marks a `remote` block as migrated.
 pub const ORGANIZATION: &str = "outcrop";
 /// Terraform sends no password without a user name.
 pub const USERNAME: &str = "outcrop";
+
+pub const STATES_ROUTE: &str = "/v1/states/";
+/// Stands for what is not known of a location. It is valid in every argument.
+const ANY: &str = "0any0";
 
 /// Each backend, with the arguments that say where a state is.
 const BACKENDS: [(&str, &[&str]); 7] = [
@@ -24,8 +31,16 @@ const BACKENDS: [(&str, &[&str]); 7] = [
     ("remote", &["hostname", "organization", "workspaces"]),
     ("local", &["path", "workspace_dir"]),
 ];
-/// Arguments of `s3` that help to reach a state, and are copied if they are known.
-const S3_HINTS: [&str; 3] = ["region", "dynamodb_table", "use_path_style"];
+/// Arguments that help to reach a state, and are copied if they are known: the backend, and the names
+/// there and in a policy.
+const HINTS: [(&str, &str, &str); 6] = [
+    ("s3", "region", "region"),
+    ("s3", "dynamodb_table", "dynamodb_table"),
+    ("s3", "kms_key_id", "kms_key_id"),
+    ("s3", "force_path_style", "use_path_style"),
+    ("s3", "use_path_style", "use_path_style"),
+    ("azurerm", "environment", "environment"),
+];
 
 /// The arguments of a `terraform_remote_state` or of a `backend` block.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -38,7 +53,7 @@ pub struct Backend {
 #[derive(Clone)]
 pub enum Target {
     State(Place),
-    /// A producer, read through Outcrop already. What is computed of its name is `*`.
+    /// Read through Outcrop already: a producer, or the end of an address. What is computed is `*`.
     Outcrop(String, Transport),
     /// With the cause.
     Unknown(String),
@@ -59,11 +74,114 @@ pub struct Place {
 }
 
 impl Backend {
+    pub(super) const UNKNOWN: Self =
+        Self { kind: UNKNOWN, config: UNKNOWN, workspace: Value::Null };
+
+    /// That of a stack with no `backend` block.
+    pub fn local() -> Self {
+        Self { kind: Value::Text("local".into()), config: Value::Null, workspace: Value::Null }
+    }
+
+    pub(super) fn read_by(block: &RemoteState, scope: &Scope, root: &Module) -> Self {
+        let value = |name| scope.evaluate(argument(&block.body, name));
+        if block.kind != DataSource::TfeOutputs {
+            return Self {
+                kind: value("backend"),
+                config: value("config"),
+                workspace: value("workspace"),
+            };
+        }
+        let provider = root.files.iter().flat_map(|file| &file.tfe_providers).next();
+        let setting = |name| match value(name) {
+            Value::Null => Scope::of(root, scope.root, scope.root)
+                .evaluate(provider.and_then(|it| argument(it, name))),
+            own => own,
+        };
+        let workspaces =
+            ("workspaces", Value::Map([("name".to_owned(), value("workspace"))].into()));
+        let config = [
+            ("hostname", setting("hostname")),
+            ("organization", setting("organization")),
+            workspaces,
+        ];
+        let config = Value::Map(config.map(|(name, it)| (name.to_owned(), it)).into());
+        Self { kind: Value::Text("remote".into()), config, workspace: Value::Null }
+    }
+
+    /// As Terraform and Terragrunt record one. Only the arguments that locate the state are kept.
+    pub fn of_json(kind: &str, config: &serde_json::Value) -> Self {
+        fn value(json: &serde_json::Value) -> Value {
+            match json {
+                serde_json::Value::Null => Value::Null,
+                serde_json::Value::String(text) => Value::Text(text.clone()),
+                serde_json::Value::Object(members) => {
+                    Value::Map(members.iter().map(|(key, it)| (key.clone(), value(it))).collect())
+                }
+                serde_json::Value::Array(items) => items.first().map_or(Value::Null, value),
+                other => Value::Text(other.to_string()),
+            }
+        }
+        let needed = config.as_object().into_iter().flatten().filter(|(name, _)| Self::needs(name));
+        let config = Value::Map(needed.map(|(name, it)| (name.clone(), value(it))).collect());
+        let kind = Value::Text(if kind == "cloud" { "remote" } else { kind }.to_owned());
+        Self { kind, config, workspace: Value::Null }
+    }
+
+    pub fn in_workspace(&self, name: &str) -> Self {
+        let names_one =
+            self.config.get("workspaces").get("name").text().is_some_and(|it| !it.is_empty());
+        let workspace = if names_one { Value::Null } else { Value::Text(name.to_owned()) };
+        Self { workspace, ..self.clone() }
+    }
+
+    /// With the arguments that it lacks, from the `terraform.tfstate` that `init` has left.
+    pub fn as_initialised(&self, file: &serde_json::Value) -> Self {
+        let recorded = Self::of_json(
+            file["backend"]["type"].as_str().unwrap_or_default(),
+            &file["backend"]["config"],
+        );
+        match recorded.config {
+            Value::Map(arguments) if recorded.kind == self.kind => self.or(Arguments(arguments)),
+            _ => self.clone(),
+        }
+    }
+
+    /// With these for the arguments that it lacks.
+    pub(super) fn or(&self, others: Arguments) -> Self {
+        let Value::Map(own) = self.config.clone() else { return self.clone() };
+        Self { config: Value::Map(others.0.into_iter().chain(own).collect()), ..self.clone() }
+    }
+
+    /// Patterns for the places that it could mean, whatever is computed in it.
+    pub(super) fn places(&self, folder: &Path) -> Vec<Pattern> {
+        fn supposed(value: &Value) -> Value {
+            match value {
+                Value::Unknown(_) => Value::Text(value.pattern().replace('*', ANY)),
+                Value::Map(members) => Value::Map(
+                    members.iter().map(|(key, it)| (key.clone(), supposed(it))).collect(),
+                ),
+                known => known.clone(),
+            }
+        }
+        let is_computed = matches!(self.workspace, Value::Unknown(_));
+        let workspaces =
+            [supposed(&self.workspace)].into_iter().chain(is_computed.then_some(Value::Null));
+        let pattern = |workspace| {
+            let place = Self { kind: self.kind.clone(), config: supposed(&self.config), workspace }
+                .place(Some(folder));
+            let place = place.map_or("*".into(), |place| place.source.place().replace(ANY, "*"));
+            // A computed path may be absolute, or lead up.
+            let computed = place.find('*').filter(|_| self.kind.text() == Some("local"));
+            Pattern::new(&place[computed.unwrap_or(0)..])
+        };
+        workspaces.map(pattern).collect()
+    }
+
     /// Whether an argument is worth keeping.
     pub fn needs(argument: &str) -> bool {
         let mut locating = BACKENDS.iter().flat_map(|(_, arguments)| *arguments);
         locating.any(|known| *known == argument)
-            || S3_HINTS.contains(&argument)
+            || HINTS.iter().any(|(_, name, _)| *name == argument)
             || matches!(argument, "endpoint" | "endpoints")
     }
 
@@ -84,6 +202,9 @@ impl Backend {
         let (producer, transport) = match self.kind.text()? {
             "http" => {
                 let address = self.config.get("address");
+                if let Some((_, place)) = address.pattern().split_once(STATES_ROUTE) {
+                    return Some(Target::Outcrop(place.to_owned(), Transport::Http));
+                }
                 let (_, route) =
                     address.pattern().split('?').next()?.rsplit_once("/v1/producers/")?;
                 (route.strip_suffix("/state")?.to_owned(), Transport::Http)
@@ -97,7 +218,7 @@ impl Backend {
         policy::is_name(&producer.replace('*', "x")).then_some(Target::Outcrop(producer, transport))
     }
 
-    fn place(&self, folder: Option<&Path>) -> Result<Place, String> {
+    pub fn place(&self, folder: Option<&Path>) -> Result<Place, String> {
         let kind = self.kind.text().ok_or("`backend` is computed")?;
         let (kind, arguments) = BACKENDS
             .into_iter()
@@ -117,8 +238,13 @@ impl Backend {
             settings.extend(value.map(|value| (name.to_owned(), value)));
         }
         let mut settings = serde_json::Value::Object(settings);
+        for (_, name, key) in HINTS.into_iter().filter(|(backend, ..)| *backend == kind) {
+            if let Some(text) = self.config.get(name).text().filter(|text| !text.is_empty()) {
+                settings[key] = text.into();
+            }
+        }
         match kind {
-            "s3" => self.add_s3_hints(&mut settings),
+            "s3" => self.add_endpoints(&mut settings),
             "http" => {
                 let address = settings["address"].as_str().and_then(without_credentials);
                 settings["address"] = address.ok_or("`address` is no URL without a query")?.into();
@@ -132,7 +258,7 @@ impl Backend {
                     let path = Path::new(settings[name].as_str().unwrap_or(default));
                     let start = folder.or(path.is_absolute().then_some(path));
                     let start = start.ok_or("`path` is relative to a folder that is not known")?;
-                    settings[name] = plain(&start.join(path)).to_string_lossy().into();
+                    settings[name] = plain_path(&start.join(path)).to_string_lossy().into();
                 }
             }
             _ => {}
@@ -140,12 +266,7 @@ impl Backend {
         Place::new(if kind == "remote" { "hcp" } else { kind }, settings)
     }
 
-    fn add_s3_hints(&self, settings: &mut serde_json::Value) {
-        for name in S3_HINTS {
-            if let Some(text) = self.config.get(name).text().filter(|text| !text.is_empty()) {
-                settings[name] = text.into();
-            }
-        }
+    fn add_endpoints(&self, settings: &mut serde_json::Value) {
         let endpoints = self.config.get("endpoints");
         let given = [
             ("s3", self.config.get("endpoint")),
@@ -173,11 +294,15 @@ impl Place {
         Ok(Self { source: producer.source.clone(), written })
     }
 
-    /// A location that is the same however a path to it is spelt.
-    pub fn identity(source: &Source) -> String {
-        match source {
-            Source::Local(local) => plain(&local.path).display().to_string(),
-            _ => source.location(),
+    /// Takes over the settings that it lacks from another spelling of the same place.
+    pub(super) fn learn_from(&mut self, other: &Self) {
+        for (kind, _, key) in HINTS {
+            if let (Some(own), Some(hint)) =
+                (self.written.get_mut(kind), other.written[kind].get(key))
+                && own.get(key).is_none()
+            {
+                own[key] = hint.clone();
+            }
         }
     }
 
@@ -186,7 +311,7 @@ impl Place {
         let is_elsewhere = matches!((&self.source, other), (Source::S3(one), Source::S3(other))
             if one.access.endpoints.get("s3").zip(other.access.endpoints.get("s3"))
                 .is_some_and(|(one, other)| one != other));
-        !is_elsewhere && Self::identity(&self.source) == Self::identity(other)
+        !is_elsewhere && self.source.place() == other.place()
     }
 }
 
@@ -201,20 +326,13 @@ fn literal(name: &str, value: &Value) -> Result<Option<serde_json::Value>, Strin
             }
             Some(object.into())
         }
-        Value::Unknown(_) => return Err(format!("`{name}` is computed")),
+        Value::Unknown(_) | Value::List(_) => return Err(format!("`{name}` is computed")),
     })
 }
 
 /// `None` if it has a query, which can both tell states apart and be a secret.
-fn without_credentials(address: &str) -> Option<String> {
+pub(super) fn without_credentials(address: &str) -> Option<String> {
     let mut url = Url::parse(address).ok().filter(|url| url.query().is_none())?;
     url.set_username("").and(url.set_password(None)).ok()?;
     Some(url.into())
-}
-
-fn plain(path: &Path) -> PathBuf {
-    path.components().fold(PathBuf::new(), |path, component| match component {
-        Component::ParentDir => path.parent().map(Path::to_owned).unwrap_or(path),
-        _ => path.join(component),
-    })
 }

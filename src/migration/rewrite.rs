@@ -1,27 +1,20 @@
-//! Points blocks at Outcrop by replacing spans of the text, so that all else stays byte for byte.
-
-use std::ops::Range;
-use std::path::PathBuf;
+//! Gives a block another backend and `config`.
 
 use url::{Position, Url};
 
-use super::file::{self, Argument, BYTE_ORDER_MARK, File, RemoteState};
-use super::place::{ORGANIZATION, Transport, USERNAME};
+use super::expression::Expr;
+use super::file::{Argument, File, RemoteState};
+use super::hcl::{print, print_template};
+use super::layout::{Edit, indentation, lines};
+use super::place::{ORGANIZATION, STATES_ROUTE, Transport, USERNAME};
+use super::records;
 use crate::address;
 
 /// The server's URL.
 #[derive(Clone)]
 pub struct Destination(Url);
 
-pub struct Rewritten {
-    pub path: PathBuf,
-    pub before: String,
-    pub after: String,
-    /// The hunks of a unified diff, with credentials hidden. `None` if `after` does not parse.
-    pub diff: Option<String>,
-}
-
-type Edit = (Range<usize>, String);
+type Settings = Vec<(&'static str, Expr)>;
 
 impl Destination {
     /// The error does not quote the text, which may hold a password.
@@ -37,8 +30,8 @@ impl Destination {
         Ok(Self(url))
     }
 
-    fn address(&self, producer: &str) -> String {
-        format!("{}/v1/producers/{producer}/state", self.0.as_str().trim_end_matches('/'))
+    fn route(&self, path: &str) -> String {
+        format!("{}{path}", self.0.as_str().trim_end_matches('/'))
     }
 
     /// `None` unless the `remote` backend can reach the server.
@@ -49,168 +42,144 @@ impl Destination {
     /// The arguments to write by hand.
     pub fn example(&self, has_own_http_password: bool) -> String {
         let transport = if has_own_http_password { Transport::Remote } else { Transport::Http };
-        let (backend, settings) = self.arguments("PRODUCER", transport, false);
-        let settings: Vec<_> = settings.iter().map(|(key, it)| format!("{key} = {it}")).collect();
-        format!("backend = \"{backend}\" and config = {{ {} }}", settings.join(", "))
+        let (backend, settings) = self.arguments("PRODUCER", transport);
+        let settings = settings.into_iter().map(|(name, value)| (text(name), value));
+        let config = print(&Expr::Object(settings.collect())).unwrap_or_default();
+        format!("backend = \"{backend}\" and config = {config}")
     }
 
-    /// The backend, and each setting's name and JSON text.
-    fn arguments(&self, producer: &str, transport: Transport, is_json: bool) -> Arguments {
-        let quoted = |text: &str| serde_json::Value::from(text.replace("${", "$${")).to_string();
+    pub(super) fn arguments(
+        &self,
+        producer: &str,
+        transport: Transport,
+    ) -> (&'static str, Settings) {
         match (transport, self.host()) {
             (Transport::Remote, Some(host)) => {
-                let name = if is_json { "\"name\":" } else { "name =" };
-                let workspaces = format!("{{ {name} {} }}", quoted(producer));
-                let organization = ("organization", quoted(ORGANIZATION));
+                let workspaces = ("workspaces", Expr::Object(vec![(text("name"), text(producer))]));
                 (
                     "remote",
-                    vec![("hostname", quoted(host)), organization, ("workspaces", workspaces)],
+                    vec![
+                        ("hostname", text(host)),
+                        ("organization", text(ORGANIZATION)),
+                        workspaces,
+                    ],
                 )
             }
             _ => (
                 "http",
-                vec![("address", quoted(&self.address(producer))), ("username", quoted(USERNAME))],
+                over_http(Expr::Text(self.route(&format!("/v1/producers/{producer}/state")))),
             ),
         }
     }
 }
 
-type Arguments = (&'static str, Vec<(&'static str, String)>);
+fn text(text: &str) -> Expr {
+    Expr::Text(text.to_owned())
+}
 
-pub fn rewrite(
-    file: &File,
-    changes: &[(&RemoteState, String, Transport)],
-    destination: &Destination,
-) -> Rewritten {
-    let mut edits = Vec::new();
-    for (block, producer, transport) in changes {
-        let (backend, settings) = destination.arguments(producer, *transport, file.is_json());
-        for argument in &block.layout.arguments {
-            let value = argument.value.clone();
-            match argument.name.as_str() {
-                "backend" => edits.push((value, format!("\"{backend}\""))),
-                "config" => edits.push((value, config(file, block, argument, &settings))),
-                "workspace" if file.is_json() => edits.push((value, "null".into())),
-                "workspace" => edits.extend(remove(&file.text, block, argument)),
-                _ => {}
+fn over_http(address: Expr) -> Settings {
+    vec![("address", address), ("username", text(USERNAME))]
+}
+
+/// Keeps the comments that are in `config`, and nothing else of it.
+pub fn point(file: &File, block: &RemoteState, backend: &str, settings: &Settings) -> Vec<Edit> {
+    let edit = |argument: &Argument| {
+        let value = argument.value.clone();
+        match argument.name.as_str() {
+            "backend" => Some((value, format!("\"{backend}\""))),
+            "config" => {
+                // Before Terraform 0.12 it was a block.
+                let is_block =
+                    !file.is_json() && !file.text[argument.start..value.start].contains('=');
+                let config = config(file, argument, &block.layout.comments, settings)?;
+                Some((value, if is_block { format!("= {config}") } else { config }))
             }
+            "workspace" if file.is_json() => Some((value, "null".into())),
+            "workspace" => Some(remove(&file.text, argument)),
+            _ => None,
         }
-    }
-    let after = apply(&file.text, edits);
-    let mark = if file.has_byte_order_mark { BYTE_ORDER_MARK } else { "" };
-    let diff = File::parse(&file.path, &after).map(|edited| {
-        let (before, after) = (shown(file), shown(&edited));
-        let diff = similar::TextDiff::from_lines(before.as_str(), after.as_str());
-        // More context could leave the block, and show a provider's credentials.
-        diff.unified_diff().context_radius(1).to_string()
-    });
-    Rewritten {
-        path: file.path.clone(),
-        before: format!("{mark}{}", file.text),
-        after: format!("{mark}{after}"),
-        diff: diff.ok(),
-    }
-}
-
-/// The text with all that is private hidden, and as many lines.
-fn shown(file: &File) -> String {
-    let mask = |span: &Range<usize>| {
-        let text = file.text.get(span.clone()).unwrap_or_default();
-        let mask = if text.starts_with(['#', '/']) { "/* (hidden) */" } else { "\"(hidden)\"" };
-        (span.clone(), mask.to_owned() + &"\n".repeat(text.matches('\n').count()))
     };
-    apply(&file.text, file.private.iter().map(mask).collect())
+    block.layout.arguments.iter().filter_map(edit).collect()
 }
 
-/// An edit that lies inside an earlier one is dropped.
-fn apply(text: &str, mut edits: Vec<Edit>) -> String {
-    edits.sort_by_key(|(span, _)| span.start);
-    let (mut result, mut done) = (String::new(), 0);
-    for (span, replacement) in edits {
-        if let Some(kept) = text.get(done..span.start) {
-            result.extend([kept, &replacement]);
-            done = span.end;
+/// `place` is the end of the address. `None` if it cannot be written on one line.
+pub fn by_location(
+    file: &File,
+    block: &RemoteState,
+    destination: &Destination,
+    place: Vec<Expr>,
+) -> Option<Vec<Edit>> {
+    let start = Expr::Text(destination.route(STATES_ROUTE));
+    let settings = over_http(Expr::Template([start].into_iter().chain(place).collect()));
+    let old = block.layout.arguments.iter().find(|argument| argument.name == "config")?;
+    let config = config(file, old, &[], &settings)?;
+    Some(records::replace(file, block, |argument| match argument.name.as_str() {
+        "backend" => Some("\"http\"".into()),
+        "config" => Some(config.clone()),
+        _ => None,
+    }))
+}
+
+fn in_json(value: &Expr) -> Option<String> {
+    let part = |part: &Expr| match part {
+        Expr::Text(text) => Some(text.replace("${", "$${").replace("%{", "%%{")),
+        _ => print_template(std::slice::from_ref(part)),
+    };
+    Some(match value {
+        Expr::Object(members) => {
+            let members = members
+                .iter()
+                .map(|(key, it)| Some(format!("{}: {}", in_json(key)?, in_json(it)?)));
+            format!("{{ {} }}", members.collect::<Option<Vec<_>>>()?.join(", "))
         }
-    }
-    result + text.get(done..).unwrap_or_default()
+        Expr::Template(parts) => {
+            serde_json::Value::from(parts.iter().map(part).collect::<Option<String>>()?).to_string()
+        }
+        _ => serde_json::Value::from(part(value)?).to_string(),
+    })
 }
 
 fn config(
     file: &File,
-    block: &RemoteState,
     config: &Argument,
-    settings: &[(&str, String)],
-) -> String {
-    let (text, comments) = (&file.text, &block.layout.comments);
+    comments: &[String],
+    settings: &Settings,
+) -> Option<String> {
+    let text = &file.text;
     let old = text.get(config.value.clone()).unwrap_or_default();
     let is_one_line = !old.contains('\n');
     let longest = settings.iter().map(|(name, _)| name.len()).max().unwrap_or(0);
     let width = if is_one_line { 0 } else { longest };
-    let setting = |(name, value): &(&str, String)| match file.is_json() {
-        true => format!("\"{name}\": {value}"),
-        false => format!("{name:width$} = {value}"),
+    let setting = |(name, value): &(&str, Expr)| match file.is_json() {
+        true => Some(format!("\"{name}\": {}", in_json(value)?)),
+        false => Some(format!("{name:width$} = {}", print(value)?)),
     };
-    let settings: Vec<_> = settings.iter().map(setting).collect();
+    let settings: Vec<_> = settings.iter().map(setting).collect::<Option<_>>()?;
     if is_one_line {
         let comments: String = comments.iter().flat_map(|comment| [comment, " "]).collect();
-        return format!("{{ {comments}{} }}", settings.join(", "));
+        return Some(format!("{{ {comments}{} }}", settings.join(", ")));
     }
     let newline = if old.contains("\r\n") { "\r\n" } else { "\n" };
-    let outer = indentation(text.get(line_start(text, config.start)..).unwrap_or_default());
-    let inner = old.lines().skip(1).map(indentation).find(|inner| inner.len() > outer.len());
-    let next_line = format!("{newline}{}", inner.map_or(format!("{outer}  "), str::to_owned));
+    let outer =
+        indentation(text.get(lines(text, &(config.start..config.start))).unwrap_or_default());
+    let deeper = old.lines().skip(1).map(indentation).filter(|inner| inner.len() > outer.len());
+    let next_line = format!(
+        "{newline}{}",
+        deeper.min_by_key(|it| it.len()).map_or(format!("{outer}  "), str::to_owned)
+    );
     let comma = if file.is_json() { "," } else { "" };
     let comments: String = comments.iter().map(|comment| format!("{comment}{next_line}")).collect();
     let settings = settings.join(&format!("{comma}{next_line}"));
-    format!("{{{next_line}{comments}{settings}{newline}{outer}}}")
+    Some(format!("{{{next_line}{comments}{settings}{newline}{outer}}}"))
 }
 
 /// Removes an argument with its line, or up to its comment.
-fn remove(text: &str, block: &RemoteState, argument: &Argument) -> Vec<Edit> {
-    let start = line_start(text, argument.start);
-    let after = text.get(argument.value.end..).unwrap_or_default();
-    let rest_of_line = after.split_inclusive('\n').next().unwrap_or_default();
-    let is_alone = rest_of_line.trim().is_empty()
-        && text.get(start..argument.start).is_some_and(|before| before.trim().is_empty());
-    let span = match is_alone {
-        true => start..argument.value.end + rest_of_line.len(),
-        false => argument.start..argument.value.end + indentation(after).len(),
-    };
-    let mut edits = realign(text, block, argument, is_alone);
-    edits.push((span, String::new()));
-    edits
-}
-
-/// `terraform fmt` lines up the `=` of adjacent one-line arguments, so the neighbours that were
-/// padded to the removed one's length must close up.
-fn realign(text: &str, block: &RemoteState, removed: &Argument, closes_up: bool) -> Vec<Edit> {
-    let line = |offset| file::line_at(text, offset);
-    let width = |it: &Argument| it.value.start - it.start;
-    let padding = |it: &Argument| it.start + it.name.len()..it.value.start;
-    let aligned = block.layout.arguments.iter().filter(|it| {
-        width(it) == width(removed)
-            && line(it.start) == line(it.value.end)
-            && text.get(padding(it)).is_some_and(|padding| padding.trim_start() == "= ")
-    });
-    let aligned: Vec<_> = aligned.collect();
-    let mut runs = aligned.chunk_by(|one, next| line(one.start) + 1 == line(next.start));
-    let run = runs.find(|run| run.iter().any(|it| it.start == removed.start)).unwrap_or_default();
-    let (above, below): (Vec<&Argument>, Vec<&Argument>) = (run.iter().copied())
-        .filter(|it| it.start != removed.start)
-        .partition(|it| closes_up || it.start < removed.start);
-    let mut edits = Vec::new();
-    for group in [above, below] {
-        let longest = group.iter().map(|it| it.name.len()).max().unwrap_or(0);
-        let padded = |it: &Argument| " ".repeat(longest - it.name.len()) + " = ";
-        edits.extend(group.into_iter().map(|it| (padding(it), padded(it))));
+fn remove(text: &str, argument: &Argument) -> Edit {
+    let (own, whole) =
+        (argument.start..argument.value.end, lines(text, &(argument.start..argument.value.end)));
+    let (before, after) = (&text[whole.start..own.start], &text[own.end..whole.end]);
+    match before.trim().is_empty() && after.trim().is_empty() {
+        true => (whole, String::new()),
+        false => (own.start..own.end + indentation(after).len(), String::new()),
     }
-    edits
-}
-
-fn line_start(text: &str, offset: usize) -> usize {
-    text.get(..offset).and_then(|before| before.rfind('\n')).map_or(0, |end| end + 1)
-}
-
-fn indentation(line: &str) -> &str {
-    &line[..line.len() - line.trim_start_matches([' ', '\t']).len()]
 }

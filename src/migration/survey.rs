@@ -1,14 +1,14 @@
 //! Who reads whom, and which outputs: configurations and states, put together.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
 use super::names::Names;
+use super::pairing::{self, Pair};
 use super::place::{Backend, Place, Target};
 use super::usage::Uses;
-use super::value::Value;
 use super::{Facts, Stack};
 use crate::guard::Reason;
 use crate::policy::Source;
@@ -22,6 +22,12 @@ pub struct KnownState {
     pub producer: Option<String>,
     /// `None` if it could not be read.
     pub facts: Option<Facts>,
+}
+
+impl KnownState {
+    pub(super) fn records(&self) -> Option<&Records> {
+        Some(&self.facts.as_ref()?.records).filter(|records| !records.is_empty())
+    }
 }
 
 #[derive(Default, Serialize)]
@@ -69,39 +75,52 @@ pub struct Unresolved {
     pub cause: String,
 }
 
-type Records = BTreeSet<(String, Backend)>;
+pub(super) type Records = BTreeSet<(String, Backend)>;
 
 struct Surveyor<'a> {
     states: BTreeMap<String, &'a KnownState>,
     /// The places that stacks' own backends name. Only these know their lock table.
     backends: BTreeMap<String, Place>,
+    /// The folders of stacks that have one default state, and differ in where their workspaces are.
+    twins: BTreeSet<&'a Path>,
     names: Names,
     survey: Survey,
 }
 
 impl Survey {
-    pub fn new(stacks: &[Stack], states: &[KnownState]) -> Self {
+    pub fn new(stacks: &[Stack], states: &[KnownState], pairs: &[Pair]) -> Self {
         let mut surveyor = Surveyor {
-            states: states.iter().map(|state| (Place::identity(&state.source), state)).collect(),
+            states: states.iter().map(|state| (state.source.place(), state)).collect(),
             backends: BTreeMap::new(),
-            names: Names::new(stacks.iter().map(|stack| stack.folder)),
+            twins: twins(stacks),
+            names: Names::new(
+                stacks.iter().map(|stack| stack.folder),
+                &all_sources(stacks, states),
+            ),
             survey: Self::default(),
         };
         for state in states {
             state.producer.iter().for_each(|name| surveyor.names.reserve(&state.source, name));
         }
         let mut linked: Vec<_> = stacks.iter().map(|stack| surveyor.states_of(stack)).collect();
+        for place in surveyor.states.keys() {
+            let Some(pair) = pairs.iter().find(|pair| pair.places.matches(place)) else { continue };
+            for (stack, states) in stacks.iter().zip(&mut linked) {
+                states.retain(|state| state != place);
+                states.extend((stack.folder == pair.folder).then(|| place.clone()));
+            }
+        }
         let owned: BTreeSet<_> = linked.iter().flatten().cloned().collect();
-        let strays = surveyor.states.keys().filter(|state| !owned.contains(*state));
-        for state in strays.cloned().collect::<Vec<_>>() {
-            let Some(records) = surveyor.records(&state) else { continue };
-            let mut likely = stacks
-                .iter()
-                .zip(&mut linked)
-                .filter(|(stack, _)| may_have_written(stack, records));
-            match (likely.next(), likely.next()) {
-                (Some((_, states)), None) => states.push(state),
-                _ => surveyor.add(None, Some(&state)),
+        let partial =
+            stacks.iter().enumerate().filter(|(_, stack)| own_place(stack, "default").is_none());
+        let partial = Vec::from_iter(partial);
+        for (place, state) in
+            surveyor.states.clone().into_iter().filter(|(it, _)| !owned.contains(it))
+        {
+            match pairing::writer_of(state, &partial) {
+                Some(index) => linked[index].push(place),
+                None if state.records().is_some() => surveyor.add(None, Some(&place)),
+                None => {}
             }
         }
         for (stack, states) in stacks.iter().zip(linked) {
@@ -124,13 +143,12 @@ impl Survey {
 
 impl<'a> Surveyor<'a> {
     fn records(&self, state: &str) -> Option<&'a Records> {
-        let facts = self.states.get(state).copied()?.facts.as_ref()?;
-        Some(&facts.records).filter(|records| !records.is_empty())
+        self.states.get(state).copied()?.records()
     }
 
     /// The known states that the stack's backend holds, in any workspace.
     fn states_of(&mut self, stack: &Stack) -> Vec<String> {
-        let pattern = own_place(stack, ANY_WORKSPACE).map(|any| Place::identity(&any.source));
+        let pattern = own_place(stack, ANY_WORKSPACE).map(|any| any.source.place());
         let ends = pattern.as_deref().and_then(|pattern| pattern.split_once(ANY_WORKSPACE));
         let workspaces = self.states.keys().filter_map(|state| {
             let (start, end) = ends?;
@@ -139,7 +157,7 @@ impl<'a> Surveyor<'a> {
         let places = ["default"].into_iter().chain(workspaces);
         let places: BTreeMap<_, _> = places
             .filter_map(|workspace| own_place(stack, workspace))
-            .map(|place| (Place::identity(&place.source), place))
+            .map(|place| (place.source.place(), place))
             .collect();
         let known = places.keys().filter(|state| self.states.contains_key(*state));
         let known = known.cloned().collect();
@@ -151,7 +169,11 @@ impl<'a> Surveyor<'a> {
         let folder = stack.map(|stack| stack.folder);
         let source = state.and_then(|state| self.states.get(state)).map(|it| it.source.clone());
         let source = source.or_else(|| Some(own_place(stack?, "default")?.source));
-        let name = match (source, folder) {
+        let is_twin = |source: &Source| {
+            let stack = stack.filter(|stack| self.twins.contains(stack.folder));
+            stack.and_then(|stack| own_place(stack, "default")).is_some_and(|it| it.is_at(source))
+        };
+        let name = match (source.filter(|source| !is_twin(source)), folder) {
             (Some(source), _) => self.names.of_state(&source),
             (None, Some(folder)) => self.names.of_folder(folder),
             (None, None) => return,
@@ -169,8 +191,9 @@ impl<'a> Surveyor<'a> {
             if was_direct && matches!(read.target, Target::Outcrop(..)) {
                 consumer.not_applied.insert(read.address.clone());
             }
+            let evaluated = read.targets(folder);
             if targets.is_empty() || !matches!(read.target, Target::Unknown(_)) {
-                targets = vec![&read.target];
+                targets = evaluated.iter().collect();
             }
             for target in targets {
                 self.note(&mut consumer, &read.address, target, &read.uses);
@@ -199,10 +222,11 @@ impl<'a> Surveyor<'a> {
             }
             Target::Unknown(cause) => {
                 let unresolved = Unresolved { block: block.to_owned(), cause: cause.clone() };
-                return consumer.unresolved.push(unresolved);
+                let is_new = consumer.unresolved.iter().all(|known| known.block != block);
+                return consumer.unresolved.extend(is_new.then_some(unresolved));
             }
         };
-        let (name, location) = (self.names.of_state(&place.source), Place::identity(&place.source));
+        let (name, location) = (self.names.of_state(&place.source), place.source.place());
         let state = self.states.get(&location);
         let facts = state.and_then(|state| state.facts.as_ref());
         let is_defined = state.is_some_and(|state| state.producer.is_some());
@@ -211,6 +235,10 @@ impl<'a> Surveyor<'a> {
             secrets: facts.map(|facts| facts.secrets),
             location,
         });
+        // Any of those who read it may be the one that says how to reach it.
+        if let Some(known) = self.survey.producers.get_mut(&name).and_then(|it| it.place.as_mut()) {
+            known.learn_from(place);
+        }
         let reading = consumer.reads.entry(name).or_default();
         reading.blocks.insert(block.to_owned());
         reading.outputs.extend(uses.names.iter().cloned());
@@ -221,25 +249,29 @@ impl<'a> Surveyor<'a> {
 }
 
 fn own_place(stack: &Stack, workspace: &str) -> Option<Place> {
-    let backend = Backend { workspace: Value::Text(workspace.into()), ..stack.backend.clone() };
-    match backend.target(Some(stack.folder)) {
-        Target::State(place) => Some(place),
-        _ => None,
-    }
+    pairing::own_place(&stack.backend, stack, workspace)
 }
 
-/// For a stack that gets its backend's arguments at `init`: whether a state has just its blocks.
-fn may_have_written(stack: &Stack, records: &Records) -> bool {
-    let written: BTreeSet<_> = stack.reads.iter().map(|read| &read.address).collect();
-    let agrees = |(block, backend): &(String, Backend)| {
-        stack.reads.iter().filter(|read| read.address == *block).all(|read| {
-            match (&read.target, backend.target(Some(stack.folder))) {
-                (Target::State(one), Target::State(other)) => one.is_at(&other.source),
-                _ => true,
-            }
-        })
-    };
-    written == records.iter().map(|(block, _)| block).collect()
-        && records.iter().all(agrees)
-        && own_place(stack, "default").is_none()
+fn twins<'a>(stacks: &[Stack<'a>]) -> BTreeSet<&'a Path> {
+    let mut by_default = BTreeMap::<_, BTreeMap<_, Vec<_>>>::new();
+    for stack in stacks {
+        let [default, other] =
+            ["default", ANY_WORKSPACE].map(|it| Some(own_place(stack, it)?.source.place()));
+        by_default.entry(default).or_default().entry(other).or_default().push(stack.folder);
+    }
+    let shared = by_default.into_values().filter(|by_other| by_other.len() > 1);
+    shared.flat_map(BTreeMap::into_values).flatten().collect()
+}
+
+fn all_sources(stacks: &[Stack], states: &[KnownState]) -> Vec<Source> {
+    let read = stacks
+        .iter()
+        .flat_map(|stack| stack.reads.iter().flat_map(|read| read.targets(Some(stack.folder))));
+    let read = read
+        .filter_map(|target| if let Target::State(place) = target { Some(place) } else { None });
+    let own = stacks.iter().filter_map(|stack| own_place(stack, "default"));
+    read.chain(own)
+        .map(|place| place.source)
+        .chain(states.iter().map(|it| it.source.clone()))
+        .collect()
 }

@@ -1,6 +1,5 @@
 use std::path::Path;
 
-use super::rewrite::rewrite;
 use super::*;
 
 const BLOCKS: &str = r#"
@@ -100,8 +99,10 @@ fn locals_that_double_one_another_end_in_doubt() {
 fn rewritten(name: &str, text: &str) -> Rewritten {
     let file = File::parse(Path::new(name), text).unwrap();
     let destination = Destination::parse("https://o.example/").unwrap();
+    let (block, (backend, settings)) =
+        (&file.remote_states[0], destination.arguments("p", Transport::Http));
     let rewritten =
-        rewrite(&file, &[(&file.remote_states[0], "p".into(), Transport::Http)], &destination);
+        Rewritten::of(&file, vec![(block, rewrite::point(&file, block, backend, &settings))]);
     assert!(File::parse(Path::new(name), &rewritten.after).is_ok(), "{}", rewritten.after);
     assert_eq!(rewritten.before, text);
     rewritten

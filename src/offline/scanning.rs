@@ -78,7 +78,7 @@ impl Scanner {
         let defined = producers.iter().map(|producer| (&producer.source, Some(producer)));
         let mut wanted: Vec<_> = defined.chain(others.iter().map(|it| (it, None))).collect();
         let mut seen = BTreeSet::new();
-        wanted.retain(|(source, _)| seen.insert(Place::identity(source)));
+        wanted.retain(|(source, _)| seen.insert(source.place()));
 
         let (mut known, mut problems) = (Vec::new(), BTreeSet::new());
         let read = self.read_all(&wanted, progress).await;

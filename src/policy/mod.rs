@@ -36,7 +36,8 @@ pub use schema::schema;
 pub use sources::{
     AwsAccess, AzureCloud, AzureSource, BlobCredential, ClientTls, Encryption, EntraAccess,
     EntraProof, EventQueue, GcsSource, GitLabState, GoogleCredential, HcpSource, HttpSource,
-    KeyProvider, KmsKey, LocalSource, PgSource, S3Source, Source, StateKey,
+    KeyProvider, KmsKey, LocalSource, PgSource, S3Source, Source, StateKey, Whereabouts,
+    plain_path,
 };
 pub use syntax::{Diagnostic, MAX_ERRORS, Remit, Secret, is_name, quoted};
 pub use triggers::{

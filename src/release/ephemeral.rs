@@ -7,6 +7,7 @@ use super::comparison::Comparison;
 use super::gate::Gate;
 use super::head::{Accepted, Record};
 use super::{Change, Head, Origin};
+use crate::guard::Reason;
 
 /// How long an ended life's releases are kept for a trigger that has yet to announce their removal.
 const PATIENCE_FOR_TRIGGERS: SignedDuration = SignedDuration::from_hours(1);
@@ -53,6 +54,11 @@ impl Head {
     /// Whether it is an ephemeral producer that has been destroyed.
     pub fn is_destroyed(&self) -> bool {
         self.record.is_ephemeral && self.has_no_state()
+    }
+
+    /// A preview's secret may well outlive it, so the advice to rotate that must too.
+    pub fn awaits_acknowledgement(&self) -> bool {
+        self.record.withdrawn.values().any(|it| !it.acknowledged && it.reason != Reason::Policy)
     }
 
     pub fn waits_for_triggers(&self, now: Timestamp) -> bool {

@@ -49,6 +49,16 @@ pub struct Event {
 }
 
 impl Event {
+    /// With its lists of consumers as one team may see them.
+    pub fn with_consumers_as(mut self, shown: impl Fn(Vec<&str>) -> Vec<String>) -> Self {
+        for key in ["read_by", "mirrored_to"] {
+            if let Some(Value::Array(names)) = self.details.get(key) {
+                self.details[key] = shown(names.iter().filter_map(Value::as_str).collect()).into();
+            }
+        }
+        self
+    }
+
     /// Whose mirror or trigger it is about.
     pub fn consumer(&self) -> Option<&str> {
         self.details["consumer"].as_str()

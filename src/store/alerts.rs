@@ -139,7 +139,8 @@ pub(super) async fn raise(connection: &mut Connection, event: &Event) -> Result<
             || event.producer.as_ref().is_some_and(|producer| remit.has_producer(producer))
             || event.consumer().is_some_and(|consumer| remit.has_consumer(consumer))
         {
-            let message = Message::new(ALERTS, &name, Subject::Alert { event: event.clone() });
+            let event = event.clone().with_consumers_as(|names| remit.named(names));
+            let message = Message::new(ALERTS, &name, Subject::Alert { event });
             deliveries::enqueue(connection, &message).await?;
         }
     }

@@ -27,8 +27,25 @@ impl Store {
     }
 
     /// A trigger that is further behind starts again at `keep`, as if that were the first release.
-    pub async fn delete_releases_before(&self, producer: &str, keep: u64, head: u64) -> Result<()> {
+    /// Returns `false`, and deletes nothing, if the head has moved on from this counter.
+    pub async fn delete_releases_before(
+        &self,
+        producer: &str,
+        keep: u64,
+        head: u64,
+    ) -> Result<bool> {
         let mut transaction = self.begin_fenced(&self.writer).await?;
+        // The next life counts its releases from 1 again.
+        let current = sqlx::query("SELECT 1 FROM producers WHERE name = $1 AND head = $2");
+        if current
+            .bind(producer)
+            .bind(head as i64)
+            .fetch_optional(&mut *transaction)
+            .await?
+            .is_none()
+        {
+            return Ok(false);
+        }
         let lagging = "(SELECT consumer, trigger_name FROM cursors
             WHERE producer = $1 AND delivered_release < $2)";
         for statement in [
@@ -42,7 +59,7 @@ impl Store {
         }
         transaction.commit().await?;
         self.forget_history(producer, 0, keep as i64).await?;
-        ask_for_scrub(&mut self.writer.acquire().await?, producer, head).await
+        ask_for_scrub(&mut self.writer.acquire().await?, producer, head).await.map(|()| true)
     }
 
     /// Returns `false`, and deletes nothing, if its head has moved on from this counter.

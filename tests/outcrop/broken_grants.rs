@@ -25,7 +25,7 @@ async fn refresh_and_status_name_the_consumers_of_an_output_that_is_renamed_or_f
         (State::of(json!({"vpc": "vpc-1", "zone": "a"})), "the state no longer has"),
         (whole.clone().sensitive("vpc_id", "vpc-1"), "is sensitive"),
     ] {
-        let told = format!("plans of payments, search fail for want of `vpc_id`, which {why}");
+        let told = format!("payments, search cannot get `vpc_id`, which {why}");
         site.apply("network", &state);
         let waited = refresh("--wait");
         assert!(waited.code == Some(0) && waited.stderr.contains(&told), "{waited:?}");
@@ -40,9 +40,7 @@ async fn refresh_and_status_name_the_consumers_of_an_output_that_is_renamed_or_f
 
     // A consumer's own mistake needs attention, and does not stop the producer's pipeline.
     site.consumer("typo", json!({"reads": {"network": ["vcp_id"]}}));
-    server
-        .wait_for_status("plans of typo fail for want of `vcp_id`, which the state does not have")
-        .await;
+    server.wait_for_status("typo cannot get `vcp_id`, which the state does not have").await;
     refresh("--fail-on-breaking").success();
 }
 

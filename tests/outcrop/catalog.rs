@@ -39,7 +39,9 @@ async fn it_has_listed_producers_names_and_types_and_its_lines_grant_them() {
         !server.cli("dev-app", &["catalog", "dev-*", "vpc_id"]).success().contains("consumers:")
     );
 
-    let printed = server.cli("dev-app", &["catalog", "dev-network", "internal"]).success();
+    prod.outputs("prod-network").await.ok();
+    let printed = server.cli("dev-app", &["catalog", "*", "internal"]).success();
+    assert!(printed.contains("second consumer with its identity: prod-network\n"), "{printed}");
     let lines: Value =
         serde_saphyr::from_str(&printed[printed.find("consumers:").unwrap()..]).unwrap();
     app["reads"] = lines["consumers"]["{env}-app"]["reads"].clone();
@@ -47,4 +49,5 @@ async fn it_has_listed_producers_names_and_types_and_its_lines_grant_them() {
     let path = "/v1/producers/dev-network/outputs/internal";
     eventually("it is granted", async || dev.get(path).await.status == 200).await;
     prod.get(path).await.assert_problem(403, "forbidden");
+    dev.outputs("prod-network").await.assert_problem(403, "forbidden");
 }

@@ -44,7 +44,7 @@ async fn the_policy_deprecates_outputs_for_those_who_are_granted_them() {
             json!({"output": "vpc_id", "message": "Use vpc_ids", "granted_by_name": ["payments"], "granted_by_pattern": ["lingering"]}),
         ]
     );
-    let text = server.cli("platform", &["status", "--check"]).success();
+    let text = server.cli("platform", &["status"]).success();
     let words = text.split_whitespace().collect::<Vec<_>>().join(" ");
     assert!(words.contains("network vpc_id payments lingering Use vpc_ids"), "{text}");
 

@@ -128,6 +128,11 @@ async fn a_real_destroy_holds_nothing_and_one_that_leaves_the_policy_is_forgotte
         "real",
         json!({"source": source, "ephemeral": true, "holds": ["breaking", "emptied"]}),
     );
+    site.declare(
+        "producers",
+        "lis{rest}",
+        json!({"source": {"local": {"path": "../others/{rest}.tfstate"}}}),
+    );
     site.apply("listed", &State::of(json!({"url": "of-the-listed-one"})));
     site.declare_local("listed", json!({"ephemeral": true}));
     site.consumer("app", json!({"reads": {"*": ["url"]}}));
@@ -146,4 +151,26 @@ async fn a_real_destroy_holds_nothing_and_one_that_leaves_the_policy_is_forgotte
     })
     .await;
     server.cli("platform", &["status", "--check"]).success();
+}
+
+#[tokio::test]
+async fn a_withdrawn_secret_is_reported_until_it_is_acknowledged() {
+    let site = Site::new();
+    previews(&site, "../states/pr-{number}.tfstate");
+    site.consumer("app", json!({"reads": {"pr-*": ["*"]}}));
+    let state = || State::of(json!({"url": "of-the-preview"}));
+    site.apply("pr-7", &state().output("key", "k"));
+    let server = site.serve().await;
+    server.client("app").outputs("pr-7").await.ok();
+    site.apply("pr-7", &state().sensitive("key", "k"));
+    server.client("app").outputs("pr-7").await.ok();
+
+    fs::remove_file(site.path("states/pr-7.tfstate")).unwrap();
+    server.client("app").get("/v1/producers/pr-7/state").await.assert_problem(404, "no_state");
+    eventually("its values are erased", async || !is_stored(&site, "of-the-preview")).await;
+    // This lists the states anew.
+    server.client("app").outputs("pr-8").await.assert_problem(404, "no_state");
+    assert!(server.cli("platform", &["status"]).success().contains("read by app"));
+    server.cli("platform", &["acknowledge", "pr-7", "key"]).success();
+    wait_for_no_producers(&server).await;
 }

@@ -39,7 +39,7 @@ async fn max_age_accepts_an_earlier_check_and_refresh_makes_a_new_one() {
         let refreshed = server.client(caller).post("/v1/producers/network/refresh").await.ok();
         let expected = json!({
             "producer": "network", "release": release, "freshness": "current", "hold": null,
-            "no_state": false,
+            "no_state": false, "no_outputs": false, "ephemeral": false, "broken_grants": [],
         });
         assert_eq!(refreshed, expected);
         assert_eq!(payments.get(relaxed).await.ok()["values"]["vpc_id"], caller);

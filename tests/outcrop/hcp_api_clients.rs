@@ -150,7 +150,7 @@ async fn opentofu_prints_outputs_with_a_cloud_block() {
 }
 
 #[tokio::test]
-async fn a_terragrunt_dependency_reads_by_the_recipe() {
+async fn a_terragrunt_dependency_reads_a_unit_that_has_a_cloud_block() {
     let site = Site::new();
     let state = |vpc_id: Value| State::of(json!({"vpc_id": vpc_id})).render();
     let outcrop = Outcrop::serving(&site, &state(json!("vpc-1"))).await;
@@ -165,8 +165,12 @@ async fn a_terragrunt_dependency_reads_by_the_recipe() {
         fs::create_dir(stack.path(unit)).unwrap();
     }
     stack.write("network-prod/main.tf", &outcrop.documented(CLOUD));
-    stack.write("network-prod/terragrunt.hcl", &outcrop.documented("exclude {"));
-    stack.write("app/terragrunt.hcl", &outcrop.documented("dependency \""));
+    stack.write(
+        "network-prod/terragrunt.hcl",
+        "exclude {\n if = true\n actions = [\"all_except_output\"]\n}",
+    );
+    let dependency = "dependency n {\n config_path = \"../network-prod\"\n}\ninputs = { vpc_id = dependency.n.outputs.vpc_id }";
+    stack.write("app/terragrunt.hcl", dependency);
     stack.write("app/main.tf", "variable vpc_id {}\noutput got { value = var.vpc_id }");
     let plan = || stack.run(&["run", "--working-dir", "app", "plan"]);
 
@@ -177,7 +181,7 @@ async fn a_terragrunt_dependency_reads_by_the_recipe() {
 
     site.write_state("network-prod", "{\"version\": 4, \"outp");
     let mocked = "mock_outputs = { vpc_id = \"mock\" }\n config_path";
-    let dependency = outcrop.documented("dependency \"").replace("config_path", mocked);
+    let dependency = dependency.replace("config_path", mocked);
     stack.write("app/terragrunt.hcl", &dependency);
     assert_says(&plan().failure(), "Failed Dependency");
 }

@@ -7,8 +7,7 @@ use std::path::{Path, PathBuf};
 use crate::support::project_path;
 
 /// A folder's root, which may use all of it, and tests.
-const OUTSIDE_THE_TABLES: [&str; 7] =
-    ["lib", "main", "mod", "fuzzing", "simulation", "tests", "digest_tests"];
+const OUTSIDE_THE_TABLES: [&str; 5] = ["lib", "main", "mod", "fuzzing", "simulation"];
 const MOST_FILES_IN_A_FOLDER: usize = 15;
 
 /// From the table that has the folder as its first heading.
@@ -50,7 +49,7 @@ fn assert_imports_point_down(folder: &str) {
     for file in rust_files(path.clone()) {
         let name = file.strip_prefix(&path).unwrap();
         let module = first_word(name.to_str().unwrap());
-        if OUTSIDE_THE_TABLES.contains(&module) {
+        if OUTSIDE_THE_TABLES.contains(&module) || module.ends_with("tests") {
             continue;
         }
         let own_row = rows.get(module).unwrap_or_else(|| panic!("the table lacks `{module}`"));

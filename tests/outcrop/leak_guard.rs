@@ -89,7 +89,9 @@ async fn a_released_output_that_becomes_suspected_makes_the_view_incomplete_unti
         })
     );
     server.client("literal").get(STATE_ROUTE).await.assert_problem(409, "incomplete_view");
-    server.cli("platform", &["status", "--check"]).success();
+    let status = server.cli("platform", &["status"]).success();
+    let attention = status.split_once("Needs attention:\n").unwrap().1;
+    assert_eq!(attention, "- db: literal cannot get `url`, which the leak guard keeps back\n");
 
     // An acknowledgement covers one withdrawal, and not the next.
     site.apply("db", &database(PASSWORD).output("url", "postgres://db.internal"));

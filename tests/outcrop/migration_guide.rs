@@ -11,7 +11,7 @@ use crate::support::{
 };
 
 const EXAMPLE_URL: &str = "https://outcrop.example.com";
-const MIGRATED: [&str; 4] = ["database", "payments", "search", "billing"];
+const MIGRATED: [&str; 5] = ["database", "payments", "search", "billing", "reports"];
 
 /// A shell in a copy of the estate, with the real programs on its path.
 struct Shell<'a> {
@@ -54,7 +54,7 @@ impl Shell<'_> {
         run(copy.env("ESTATE", project_path("tests/estate"))).success();
         let payments = self.read("stacks/payments/main.tf").replace('\n', "\r\n");
         self.site.write("stacks/payments/main.tf", format!("\u{FEFF}{payments}"));
-        let apply = "$tf init && $tf apply -auto-approve";
+        let apply = "$tf init -backend-config=bucket=acme-tfstate && $tf apply -auto-approve";
         self.in_stack("network", &format!("{apply} && $tf workspace new prod && {apply}"))
             .success();
         for stack in ["dns"].into_iter().chain(MIGRATED).chain(["legacy"]) {
@@ -109,7 +109,7 @@ async fn the_guide_moves_an_estate_off_its_bucket() {
         assert!(printed.contains(&line.replace(EXAMPLE_URL, &server.url)), "{line}\n{printed}");
     }
     assert!(
-        printed.contains("Blocks migrated: 3. Migrated before: 2. Left alone: 1."),
+        printed.contains("Blocks migrated: 8. Migrated before: 2. Left alone: 1."),
         "{printed}"
     );
     let drafts = shell.read("policies/producers.yaml") + &shell.read("policies/consumers.yaml");
@@ -117,8 +117,9 @@ async fn the_guide_moves_an_estate_off_its_bucket() {
     assert!(!shell.in_stack("payments", "$tf state pull").success().contains("canary"));
     let whoami = server.cli("search", &["whoami", "--json"]).json();
     assert_eq!(whoami["consumers"][0]["reads"], json!({"network": ["vpc_id", "zones"]}));
-    run(&mut shell.command("terraform fmt -check -diff stacks/database modules/placement"))
-        .success();
+    run(&mut shell
+        .command("terraform fmt -check -diff stacks/database stacks/reports modules/placement"))
+    .success();
 
     // The stacks' own states move to local files, so that nothing of theirs needs the bucket.
     let closed = FakeServer::start(|_| Reply::status(403));
@@ -134,4 +135,26 @@ async fn the_guide_moves_an_estate_off_its_bucket() {
     }
     assert_eq!(closed.requests().len(), 0);
     assert!(plan("legacy").failure().contains("403"));
+
+    let reverted =
+        run(&mut shell.command("outcrop migrate . --revert --policies policies --write")).success();
+    assert!(
+        reverted.contains("Blocks reverted: 10. Direct already: 1. Left alone: 0."),
+        "{reverted}"
+    );
+    server.stop().await;
+    for stack in MIGRATED {
+        assert!(
+            shell.in_stack(stack, "$tf plan -detailed-exitcode").success().contains("No changes"),
+            "{stack}"
+        );
+    }
+    for file in
+        ["stacks/reports/main.tf", "stacks/reports/generated.tf.json", "stacks/database/main.tf"]
+    {
+        assert_eq!(
+            shell.read(file),
+            fs::read_to_string(project_path("tests/estate").join(file)).unwrap()
+        );
+    }
 }

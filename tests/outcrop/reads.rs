@@ -138,7 +138,7 @@ async fn a_token_of_two_consumers_has_the_union_of_their_pairs() {
         {"name": "reads-b", "reads": {"b": ["y"]}},
     ]);
     let expected = json!({
-        "issuer": "ci", "subject": "both", "consumers": consumers, "operators": [],
+        "issuer": "ci", "subject": "both", "consumers": consumers, "operators": [], "remit": null,
     });
     assert_eq!(both.get("/v1/whoami").await.ok(), expected);
 }

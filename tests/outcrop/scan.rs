@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::support::{FakeServer, Reply, Site, State, run};
+use crate::support::{FakeServer, Moto, REGION, Reply, Site, State, run};
 
 fn scan(site: &Site, arguments: &[&str]) -> (Value, String) {
     let finished = run(site.outcrop(&["scan", "--json"]).args(arguments));
@@ -188,4 +188,125 @@ fn a_migrated_stack_is_not_cleared_without_its_state() {
     assert!(is_doubted());
     site.write("app/terraform.tfstate", recorded(&[]));
     assert!(!is_doubted());
+}
+
+fn block(name: &str, bucket: &str, key: &str) -> String {
+    format!(
+        "data \"terraform_remote_state\" \"{name}\" {{\n backend = \"s3\"\n config = {{ bucket = {bucket}, key = {key} }}\n}}\n\
+         output \"{name}\" {{ value = data.terraform_remote_state.{name}.outputs.id }}\n"
+    )
+}
+
+#[test]
+fn variables_come_from_where_terraform_takes_them() {
+    let site = Site::new();
+    let variables = ["a", "b", "c", "d", "e"]
+        .map(|name| format!("variable \"{name}\" {{ default = \"default\" }}\n"));
+    let key = r#""${var.a}/${var.b}/${var.c}/${var.d}/${var.e}""#;
+    site.write(
+        "app/main.tf",
+        variables.concat() + "terraform {\n backend \"s3\" {}\n}\n" + &block("up", "\"b\"", key),
+    );
+    site.write("app/terraform.tfvars", "b = \"tfvars\"\nc = \"tfvars\"\n");
+    site.write("app/x.auto.tfvars.json", r#"{"c": "auto", "d": "auto"}"#);
+    site.write("app/prod.tfvars", "d = \"file\"\ne = \"file\"\n");
+    site.write("backend.hcl", "bucket = \"b\"\nsecret_key = \"canary\"\n");
+    let flags = "app --var e=flag --var-file prod.tfvars --backend-config backend.hcl --backend-config key=own.tfstate";
+
+    let (report, _) = scan(&site, &Vec::from_iter(flags.split(' ')));
+    let name = "default-tfvars-auto-file-flag";
+    assert_eq!(report["producers"][name]["location"], "s3://b/default/tfvars/auto/file/flag");
+    assert_eq!(report["consumers"]["own"]["reads"][name]["outputs"], json!(["id"]));
+    let mistyped = run(&mut site.outcrop(&["scan", "app", "--var-file", "prd.tfvars"])).failure();
+    assert!(mistyped.contains("there is no prd.tfvars"), "{mistyped}");
+}
+
+#[tokio::test]
+async fn stacks_that_get_their_backend_at_init_are_paired_with_their_states() {
+    let (moto, site) = (Moto::start().await, Site::new());
+    let state = recorded(&[("", "s3", json!({"bucket": "b", "key": "vpc"}))])
+        .replace("\"module\":\"\",", "");
+    for (folder, backend, key) in [
+        ("one", "key = \"first.tfstate\"", "first.tfstate"),
+        ("two", "key = \"second.tfstate\"", "env:/prod/second.tfstate"),
+        ("three", "", "prod/three/terraform.tfstate"),
+        ("four", "", "unlike.tfstate"),
+    ] {
+        let own = format!("terraform {{\n backend \"s3\" {{\n {backend}\n }}\n}}\n");
+        site.write(
+            &format!("stacks/{folder}/main.tf"),
+            own + &block("up", "var.bucket", "\"vpc\""),
+        );
+        moto.put(key, state.clone()).await;
+    }
+    let mut command = site.outcrop(&[
+        "scan",
+        "stacks",
+        "s3://acme-tfstate",
+        "--json",
+        "--pair",
+        "stacks/four=s3://*/unlike.tfstate",
+    ]);
+    let finished = run(command.env("AWS_ENDPOINT_URL", &moto.url).env("AWS_REGION", REGION));
+
+    let report: Value = serde_json::from_str(&finished.stdout).expect(&finished.stderr);
+    let folders = report["consumers"].as_object().unwrap().iter().map(|(name, consumer)| {
+        assert_eq!(consumer["reads"]["vpc"]["all_outputs"], false, "{name}");
+        format!("{name}={}", consumer["folder"].as_str().unwrap().rsplit('/').next().unwrap())
+    });
+    assert_eq!(
+        Vec::from_iter(folders),
+        ["first=one", "prod-three=three", "second-prod=two", "unlike=four"]
+    );
+}
+
+#[test]
+fn stacks_that_differ_only_in_their_workspaces_prefix_are_two_consumers() {
+    let site = Site::new();
+    for name in ["shop", "blog"] {
+        let own = format!(
+            "terraform {{\n backend \"s3\" {{\n bucket = \"b\"\n key = \"k\"\n workspace_key_prefix = \"{name}\"\n }}\n}}\n"
+        );
+        site.write(
+            &format!("stacks/{name}/main.tf"),
+            own + &block("up", "\"b\"", &format!("\"of-{name}\"")),
+        );
+    }
+    let (report, _) = scan(&site, &["stacks"]);
+    for name in ["shop", "blog"] {
+        assert_eq!(
+            Vec::from_iter(report["consumers"][name]["reads"].as_object().unwrap().keys()),
+            [&format!("of-{name}")]
+        );
+    }
+}
+
+#[test]
+fn a_regular_estate_is_drafted_with_discovery_and_for_each() {
+    let site = Site::new();
+    for env in ["dev", "prod"] {
+        let blocks = ["vpc", "dns", "db", "queue"].map(|name| {
+            block(
+                name,
+                &format!("\"acme-{env}\", kms_key_id = \"alias/state\", force_path_style = true"),
+                &format!("\"{name}/terraform.tfstate\""),
+            )
+        });
+        site.write(&format!("stacks/{env}/app/main.tf"), blocks.concat());
+    }
+    scan(&site, &["stacks", "--out", "drafted"]);
+    let read = |file: &str| -> Value {
+        serde_saphyr::from_str(&fs::read_to_string(site.path(file)).unwrap()).unwrap()
+    };
+    let (for_each, ids) = (json!({"env": ["dev", "prod"]}), json!(["id"]));
+    let s3 = json!({"bucket": "acme-{env}", "key": "{stack}/terraform.tfstate", "kms_key_id": "alias/state", "use_path_style": true});
+    assert_eq!(
+        read("drafted/producers.yaml")["producers"],
+        json!({"{env}-{stack}": {"for_each": for_each, "source": {"s3": s3}}})
+    );
+    let reads = json!({"{env}-vpc": ids, "{env}-dns": ids, "{env}-db": ids, "{env}-queue": ids});
+    assert_eq!(
+        read("drafted/consumers.yaml")["consumers"],
+        json!({"{env}-app": {"for_each": for_each, "identities": [], "reads": reads}})
+    );
 }

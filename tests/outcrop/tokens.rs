@@ -9,6 +9,7 @@ use crate::support::{AUDIENCE, Answer, Issuer, Site, base64url, eventually, now}
 const REFRESH: &str = "/v1/producers/{producer}/refresh";
 const IMPACT: &str = "/v1/producers/{producer}/impact";
 const EXPLAIN: &str = "/v1/explain";
+const BY_LOCATION: &str = "/v1/states/{backend}";
 const WHOAMI: &str = "/v1/whoami";
 
 /// Each route that needs a token, and a subject that may call it.
@@ -20,6 +21,8 @@ const ROUTES: &[(Method, &str, &str)] = &[
     (Method::GET, "/v1/producers/{producer}/releases", "payments"),
     (Method::POST, REFRESH, "platform"),
     (Method::POST, IMPACT, "platform"),
+    (Method::GET, "/v1/catalog", "payments"),
+    (Method::GET, BY_LOCATION, "payments"),
     (Method::GET, WHOAMI, "payments"),
     (Method::GET, EXPLAIN, "payments"),
     (Method::GET, "/v1/admin/status", "platform"),
@@ -39,8 +42,10 @@ const ROUTES: &[(Method, &str, &str)] = &[
     (Method::POST, "/v1/admin/producers/{producer}/acknowledge", "platform"),
 ];
 
-fn concrete(route: &str) -> String {
+fn concrete(site: &Site, route: &str) -> String {
+    let state = site.path("states/network.tfstate");
     route
+        .replace("{backend}", &format!("local?path={}", state.display()))
         .replace("{producer}", "network")
         .replace("{id}", "msg_0")
         .replace("{name}", "vpc_id")
@@ -84,7 +89,7 @@ async fn every_route_refuses_every_bad_token() {
     let anonymous = server.anonymous();
 
     for (method, route, subject) in ROUTES {
-        let request = || anonymous.request(method.clone(), &concrete(route));
+        let request = || anonymous.request(method.clone(), &concrete(&site, route));
         let bearing = async |token: &str| Answer::to(request().bearer_auth(token)).await;
         let allowed = bearing(&site.issuer.token(subject)).await;
         if route.starts_with("/v1/admin/") || *route == IMPACT {
@@ -147,7 +152,7 @@ async fn reading_and_refreshing_are_separate_rights() {
     site.operator("platform");
     site.declare_local("billing", json!({"identities": Site::identities("billing-ci")}));
     let server = site.serve().await;
-    let refresh = concrete(REFRESH);
+    let refresh = concrete(&site, REFRESH);
 
     server.client("platform").outputs("network").await.assert_problem(403, "forbidden");
     server.client("billing-ci").outputs("billing").await.assert_problem(403, "forbidden");

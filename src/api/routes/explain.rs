@@ -4,17 +4,21 @@ use actix_web::web::Payload;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
+use super::states::Parameters;
 use crate::api::Problem;
 use crate::api::Trail;
 use crate::api::answer::{Answer, Failures};
 use crate::api::credentials::Call;
-use crate::broker::Refusal;
 use crate::broker::reads::{Explained, Subject};
+use crate::broker::{Query, Refusal, Session};
 use crate::policy::{Claims, NearMiss};
 
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct Explanation {
     pub allowed: bool,
+    /// The one that was asked about. For an address, only if the caller is granted it or looks after it.
+    #[serde(default)]
+    pub producer: Option<String>,
     /// The consumers that the token matches.
     pub consumers: Vec<String>,
     /// What the read would be answered with, unless it is allowed.
@@ -36,6 +40,7 @@ pub struct Cause {
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 struct OwnQuestion {
+    /// A name, or an address that reads by location.
     producer: String,
     output: Option<String>,
 }
@@ -46,16 +51,49 @@ struct OwnQuestion {
     responses((status = 200, description = "The explanation", body = Explanation), Failures))]
 pub async fn own(call: Call) -> Answer {
     let OwnQuestion { producer, output } = call.query()?;
-    Trail::note_names(&call.request, Some(&producer), output.as_deref());
-    let explained =
-        call.broker.reads.explain_own(&call.session, &producer, output.as_deref()).await;
-    answer(&call, &producer, explained)
+    let (found, uses) = find(&call, &producer, output.as_deref()).await?;
+    let caller = &call.session.caller;
+    let explained = match &found {
+        Ok((session, name)) => {
+            call.broker.reads.explain_own(session, name, output.as_deref(), uses.as_deref()).await
+        }
+        Err(refusal) => Explained::refused(
+            caller.consumers.iter().map(|it| it.name.clone()).collect(),
+            refusal.clone(),
+        ),
+    };
+    let may_be_shown = |name: &String| *name == producer || caller.grant(name).is_some();
+    answer(&call, found.ok().map(|(_, name)| name).filter(may_be_shown), explained)
+}
+
+type Found = Result<(Session, String), Refusal>;
+
+/// The producer that a name or an address stands for, and the address's `uses`.
+async fn find(
+    call: &Call,
+    asked: &str,
+    output: Option<&str>,
+) -> Result<(Found, Option<Vec<String>>), Problem> {
+    let (found, uses) = match asked.split_once('?') {
+        None => (Ok((call.session.clone(), asked.to_owned())), None),
+        Some((path, query)) => {
+            let mut parameters = Parameters::parse(query)?;
+            let state = parameters.state_in(path.rsplit('/').next().unwrap_or_default())?;
+            (
+                call.broker.reads.locate(&call.session, &state, Query::fresh()).await,
+                parameters.required.uses,
+            )
+        }
+    };
+    Trail::note_names(&call.request, found.as_ref().ok().map(|(_, name)| name.as_str()), output);
+    Ok((found, uses))
 }
 
 /// Give `token`, or `issuer` with `claims`.
 #[derive(Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Question {
+    /// A name, or an address that reads by location.
     pub producer: String,
     pub output: Option<String>,
     pub token: Option<String>,
@@ -73,26 +111,27 @@ pub struct Question {
 pub async fn other(call: Call, body: Payload) -> Answer {
     let operator = call.operator()?;
     let Question { producer, output, token, issuer, claims } = call.body(body).await?;
-    Trail::note_names(&call.request, Some(&producer), output.as_deref());
+    let (found, uses) = find(&call, &producer, output.as_deref()).await?;
+    let (_, producer) = call.granted(found.map_err(|refusal| match refusal {
+        Refusal::Forbidden if operator.remit().is_everything() => Refusal::NoSuchProducer,
+        other => other,
+    }))?;
     let subject = match (token, issuer) {
         (Some(token), None) if claims.is_empty() => Subject::Token(token),
         (None, Some(issuer)) => Subject::Claims { issuer, claims },
         _ => return Err(Problem::bad_request("Give `token`, or `issuer` with `claims`.")),
     };
-    answer(
-        &call,
-        &producer,
-        call.granted(operator.explain(subject, &producer, output.as_deref()).await)?,
-    )
+    let explained = operator.explain(subject, &producer, output.as_deref(), uses.as_deref()).await;
+    answer(&call, Some(producer), call.granted(explained)?)
 }
 
 fn answer(
     call: &Call,
-    producer: &str,
+    producer: Option<String>,
     Explained { consumers, read, as_state, near_misses }: Explained,
 ) -> Answer {
     let cause = |result: Result<(), Refusal>| {
-        let Problem { status, code, detail } = call.problem(result.err()?, Some(producer));
+        let Problem { status, code, detail } = call.problem(result.err()?, producer.as_deref());
         Some(Cause { status: status.as_u16(), code: code.to_owned(), detail })
     };
     call.answer(&Explanation {
@@ -101,5 +140,6 @@ fn answer(
         refusal: cause(read),
         state_refusal: cause(as_state),
         near_misses,
+        producer: producer.clone(),
     })
 }

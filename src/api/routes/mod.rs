@@ -10,6 +10,7 @@ mod outputs;
 mod producers;
 mod purge;
 mod service;
+mod states;
 pub mod triggers;
 
 use actix_web::{Resource, Route, web};
@@ -17,7 +18,8 @@ use actix_web::{Resource, Route, web};
 pub(super) fn configure(app: &mut web::ServiceConfig) {
     use web::{get, post};
     app.service(only("/v1/producers/{producer}/outputs", get().to(outputs::all)))
-        .service(only("/v1/producers/{producer}/state", get().to(outputs::state)))
+        .service(only("/v1/producers/{producer}/state", get().to(states::by_name)))
+        .service(only("/v1/states/{backend}", get().to(states::by_location)))
         .service(only("/v1/producers/{producer}/outputs/{name}", get().to(outputs::one)))
         .service(only("/v1/producers/{producer}/releases", get().to(producers::releases)))
         .service(only("/v1/producers/{producer}/refresh", post().to(producers::refresh)))

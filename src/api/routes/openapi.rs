@@ -5,14 +5,14 @@ use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa::{Modify, OpenApi};
 use utoipa_swagger_ui::{Config, SwaggerUi};
 
-use super::{admin, explain, only, outputs, producers, service, triggers};
+use super::{admin, explain, only, outputs, producers, service, states, triggers};
 use crate::api::ProblemBody;
 
 #[derive(OpenApi)]
 #[openapi(
     info(title = "Outcrop", description = "Shares Terraform and OpenTofu outputs without sharing the state."),
     paths(
-        producers::list, outputs::all, outputs::one, outputs::state, producers::releases,
+        producers::list, outputs::all, outputs::one, states::by_name, states::by_location, producers::releases,
         producers::refresh, producers::catalog, producers::whoami, explain::own,
         super::purge::purge,
         super::graph::graph, super::impact::impact,

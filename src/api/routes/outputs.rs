@@ -4,7 +4,7 @@ use actix_web::web::Path;
 
 use crate::api::Problem;
 use crate::api::answer::{Answer, DEFAULT_MAX_AGE, Failures, ReadParameters, render};
-use crate::api::bodies::{Output, State, Values, View};
+use crate::api::bodies::{Output, Values, View};
 use crate::api::credentials::Call;
 use crate::broker::{Reading, Rendered};
 use crate::policy;
@@ -53,33 +53,4 @@ pub async fn one(call: Call, path: Path<(String, String)>) -> Answer {
     call.granted(call.broker.reads.note_read(&reading, &[&name]).await)?;
     let body = Output::from(output).with_notice(reading.deprecated().remove(name.as_str()));
     call.answer_about(Some(reading.number), reading.freshness, &body)
-}
-
-/// The view as a state
-///
-/// For `terraform_remote_state` with `backend = "http"`. Fails with `incomplete_view` rather than
-/// leave out an output that the caller counts on.
-#[utoipa::path(get, path = "/v1/producers/{producer}/state", tag = "consumers", operation_id = "get_state",
-    params(("producer" = String, Path), ReadParameters),
-    responses(
-        (status = 200, description = "A state with no resources", body = State, headers(("ETag"), ("Outcrop-Freshness"))),
-        (status = 304, description = "The state still has the ETag in `If-None-Match`"),
-        Failures))]
-pub async fn state(call: Call, producer: Path<String>) -> Answer {
-    let reading = call.read(&producer, None, 0).await?;
-    call.answer_view(&reading, "state", Reading::complete_view, |view| as_state(&reading, view))
-        .await
-}
-
-fn as_state(reading: &Reading, view: policy::View) -> Result<Rendered, Problem> {
-    let mut deprecated = reading.deprecated();
-    let entry = |(name, output)| (name, Output::from(output).with_notice(deprecated.remove(name)));
-    let body = State {
-        version: 4,
-        serial: reading.number,
-        lineage: format!("outcrop-{}", reading.producer()),
-        outputs: view.shared.into_iter().map(entry).collect(),
-        resources: Vec::new(),
-    };
-    render(&body)
 }

@@ -1,6 +1,6 @@
 //! The policy in force, and a caller under it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use super::discovery::Discovery;
@@ -12,6 +12,8 @@ use crate::policy::{Consumer, Policy, Readership};
 pub struct Active {
     pub policy: Arc<Policy>,
     pub producers: BTreeMap<String, Arc<Enrolled>>,
+    /// The names of those producers, by the places of their states.
+    pub places: HashMap<String, Vec<String>>,
     pub readership: Arc<Readership>,
     pub discovery: Discovery,
     pub verifier: Arc<Verifier>,
@@ -26,6 +28,7 @@ impl Active {
         Self {
             policy: Arc::default(),
             producers: BTreeMap::new(),
+            places: HashMap::new(),
             readership: Arc::default(),
             discovery: Discovery::default(),
             verifier: Verifier::new(Arc::default(), http, None).into(),

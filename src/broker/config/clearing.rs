@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::Enroller;
 use crate::broker::producers::{Enrolled, Tracked};
+use crate::policy::Family;
 use crate::store::StoreError;
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
@@ -38,17 +39,29 @@ impl Enroller {
         {
             return Ok(());
         }
-        self.store.delete_releases_before(name, keep, head.counter).await?;
+        if !self.store.delete_releases_before(name, keep, head.counter).await? {
+            return Ok(());
+        }
         self.heads.update(producer, |gate| gate.note_deleted_before(keep)).await.map(drop)
+    }
+
+    /// By the database, since another replica may have discovered it before this one.
+    async fn is_discovered(&self, name: &str) -> Result<bool, StoreError> {
+        let Some(binding) = self.store.bindings().await?.remove(name) else { return Ok(false) };
+        let is_its_place = |family: &Arc<Family>| {
+            family
+                .member(&binding.key)
+                .is_some_and(|it| it.name == name && it.source.location() == binding.location)
+        };
+        Ok(self.config.active().policy.families.iter().any(is_its_place))
     }
 
     async fn delete_if_gone(&self, tracked: &Tracked) -> Result<(), StoreError> {
         // Under this lock nothing enrols it again.
         let mut carried = self.carried.lock().await;
         let (name, head) = (&tracked.name, tracked.head());
-        // If a family could have it, another replica may have discovered it before this one.
         let is_gone = (head.is_destroyed() && !head.waits_for_triggers(crate::time::now()))
-            || !self.config.active().policy.families.iter().any(|family| family.may_name(name));
+            || !self.is_discovered(name).await?;
         if is_gone
             && tracked.enrolled().is_none()
             && self.store.delete_producer(name, head.counter).await?

@@ -86,6 +86,7 @@ impl Enroller {
         let previous = self.config.active();
         let active = Active {
             producers: BTreeMap::new(),
+            places: Default::default(),
             readership: Readership::of(&policy).into(),
             verifier: Verifier::new(policy.clone(), &self.config.http, Some(&previous.verifier))
                 .into(),
@@ -125,6 +126,7 @@ impl Enroller {
             let active = Active {
                 policy: previous.policy.clone(),
                 producers: BTreeMap::new(),
+                places: Default::default(),
                 readership: previous.readership.clone(),
                 discovery,
                 verifier: previous.verifier.clone(),
@@ -212,6 +214,7 @@ impl Enroller {
         }
         for policy in active.policy.producers.values().cloned().chain(members) {
             let (name, discovery) = (policy.name.clone(), &active.discovery);
+            active.places.entry(policy.source.place()).or_default().push(name.clone());
             let enrolled = Enrolled {
                 generation: active.generation,
                 tracked: self.heads.tracked(&name),
@@ -236,6 +239,7 @@ fn occupancy(head: &Head) -> Occupancy {
         |published_at| crate::time::exact_now().duration_since(published_at) > KEEP_VACANT_NAME;
     match &head.release {
         _ if !head.has_no_state() || head.record.hold.is_some() => Occupancy::Occupied,
+        _ if head.record.is_ephemeral && head.awaits_acknowledgement() => Occupancy::Vacant,
         _ if head.record.is_ephemeral && head.record.ended_at.is_none() => Occupancy::Spent,
         Some(release) if !is_old(release.published_at) => Occupancy::Vacant,
         _ => Occupancy::Spent,

@@ -81,12 +81,13 @@ impl Operator<'_> {
         subject: Subject,
         producer: &str,
         output: Option<&str>,
+        uses: Option<&[String]>,
     ) -> Result<Explained, Refusal> {
         if self.grantees(producer).is_empty() {
             self.admit_producer(producer)?;
         }
         let mut explained =
-            self.parts.reads.explain_other(self.session, subject, producer, output).await;
+            self.parts.reads.explain_other(self.session, subject, producer, output, uses).await;
         if explained.consumers.iter().any(|name| !self.remit().has_consumer(name)) {
             self.admit_producer(producer)?;
         }

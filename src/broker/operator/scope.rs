@@ -3,8 +3,6 @@
 
 use std::sync::Arc;
 
-use serde_json::Value;
-
 use super::Operator;
 use crate::analysis::graph::Graph;
 use crate::broker::producers::Enrolled;
@@ -80,19 +78,14 @@ impl Operator<'_> {
     }
 
     /// What happens to a consumer's mirror or trigger is the consumer's, whichever producer it is about.
-    pub(super) fn shown(&self, mut event: Event) -> Option<Event> {
+    pub(super) fn shown(&self, event: Event) -> Option<Event> {
         let remit = self.remit();
         let is_own = match (event.consumer(), &event.producer) {
             (Some(consumer), _) => remit.has_consumer(consumer),
             (None, Some(producer)) => remit.has_producer(producer),
             (None, None) => remit.is_everything(),
         };
-        for key in ["read_by", "mirrored_to"] {
-            if let Some(Value::Array(names)) = event.details.get(key) {
-                event.details[key] = remit.named(names.iter().filter_map(Value::as_str)).into();
-            }
-        }
-        is_own.then_some(event)
+        is_own.then(|| event.with_consumers_as(|names| remit.named(names)))
     }
 
     /// Up to `limit` of a log's entries, which `show` lets through. `page` takes a position to go back

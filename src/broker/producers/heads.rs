@@ -105,6 +105,16 @@ impl Heads {
         result
     }
 
+    /// For a stop, which may have cut a check short between seeing a secret and committing that.
+    pub async fn commit_seen_secrets(&self) -> Result<(), StoreError> {
+        let all = Vec::from_iter(self.tracked.lock().values().cloned());
+        let unsaved = all.iter().filter(|one| !Arc::ptr_eq(&one.head(), &one.known.committed()));
+        for producer in Vec::from_iter(unsaved.filter_map(|one| one.enrolled())) {
+            self.update(&producer, |gate| gate.withdraw(None)).await?;
+        }
+        Ok(())
+    }
+
     /// Stops serving what a candidate shows to be secret. Returns `true` if any of that was released.
     pub(super) fn note_secrets(&self, tracked: &Tracked, candidate: &Candidate) -> bool {
         let was_released = candidate

@@ -1,6 +1,6 @@
 //! What there is to ask for: the names and types of listed producers' outputs, and no value.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -11,7 +11,7 @@ use crate::auth::Caller;
 use crate::broker::config::Session;
 use crate::broker::producers::Enrolled;
 use crate::broker::refusal::Refusal;
-use crate::policy::{Consumer, Grant};
+use crate::policy::{Consumer, Grant, Policy};
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Catalog {
@@ -47,6 +47,8 @@ pub struct ConsumerEntry {
     pub entry: String,
     /// What `for_each` filled in.
     pub for_each: BTreeMap<String, String>,
+    /// What it filled in for the entry's other instances, and not for this one.
+    pub other_values: BTreeSet<String>,
 }
 
 impl Reads {
@@ -62,7 +64,7 @@ impl Reads {
         let producers = active.producers.values().filter(|one| one.policy.listed);
         Ok(Catalog {
             producers: producers.filter_map(|one| listed(one, caller)).collect(),
-            consumers: caller.consumers.iter().map(|one| entry(one)).collect(),
+            consumers: caller.consumers.iter().map(|one| entry(one, &active.policy)).collect(),
         })
     }
 }
@@ -85,7 +87,13 @@ fn listed(Enrolled { policy, tracked, .. }: &Enrolled, caller: &Caller) -> Optio
     })
 }
 
-fn entry(Consumer { name, declaration, .. }: &Consumer) -> ConsumerEntry {
-    let for_each = declaration.values.iter().cloned().collect();
-    ConsumerEntry { name: name.clone(), entry: declaration.name.clone(), for_each }
+fn entry(Consumer { name, declaration, .. }: &Consumer, policy: &Policy) -> ConsumerEntry {
+    let for_each: BTreeMap<_, _> = declaration.values.iter().cloned().collect();
+    let instances = policy.consumers.values().map(|one| &one.declaration);
+    let values =
+        instances.filter(|one| one.position == declaration.position).flat_map(|one| &one.values);
+    let other_values =
+        values.map(|(_, value)| value).filter(|value| for_each.values().all(|own| own != *value));
+    let other_values = BTreeSet::from_iter(other_values).into_iter().cloned().collect();
+    ConsumerEntry { name: name.clone(), entry: declaration.name.clone(), for_each, other_values }
 }

@@ -27,14 +27,26 @@ pub struct Explained {
     pub near_misses: Vec<NearMiss>,
 }
 
+impl Explained {
+    pub fn refused(consumers: Vec<String>, refusal: Refusal) -> Self {
+        Self {
+            consumers,
+            read: Err(refusal.clone()),
+            as_state: Err(refusal),
+            near_misses: Vec::new(),
+        }
+    }
+}
+
 impl Reads {
     pub async fn explain_own(
         &self,
         session: &Session,
         producer: &str,
         output: Option<&str>,
+        uses: Option<&[String]>,
     ) -> Explained {
-        self.explain(session, session.caller.clone(), producer, output).await
+        self.explain(session, session.caller.clone(), producer, output, uses).await
     }
 
     async fn explain(
@@ -43,6 +55,7 @@ impl Reads {
         caller: Arc<Caller>,
         producer: &str,
         output: Option<&str>,
+        uses: Option<&[String]>,
     ) -> Explained {
         let query = Query::fresh();
         let reading = async {
@@ -73,7 +86,12 @@ impl Reads {
             read: reading.clone().and_then(|reading| {
                 output.map_or(Ok(()), |output| reading.output(output).map(drop))
             }),
-            as_state: reading.and_then(|reading| reading.complete_view().map(drop)),
+            as_state: reading.and_then(|reading| match uses {
+                Some(outputs) => {
+                    reading.require(outputs).and(reading.complete_or_empty_view().map(drop))
+                }
+                None => reading.complete_view().map(drop),
+            }),
             near_misses,
         }
     }
@@ -85,6 +103,7 @@ impl Reads {
         subject: Subject,
         producer: &str,
         output: Option<&str>,
+        uses: Option<&[String]>,
     ) -> Explained {
         let verifier = &session.active.verifier;
         let caller = match subject {
@@ -92,13 +111,8 @@ impl Reads {
             Subject::Claims { issuer, claims } => verifier.suppose(&issuer, claims).map(Arc::new),
         };
         match caller.map_err(Refusal::from) {
-            Ok(caller) => self.explain(session, caller, producer, output).await,
-            Err(refusal) => Explained {
-                consumers: Vec::new(),
-                read: Err(refusal.clone()),
-                as_state: Err(refusal),
-                near_misses: Vec::new(),
-            },
+            Ok(caller) => self.explain(session, caller, producer, output, uses).await,
+            Err(refusal) => Explained::refused(Vec::new(), refusal),
         }
     }
 }

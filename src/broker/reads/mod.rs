@@ -6,6 +6,7 @@ pub mod catalog;
 mod confirming;
 mod explaining;
 mod history;
+mod locating;
 mod reading;
 mod recording;
 mod refreshing;

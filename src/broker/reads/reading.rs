@@ -10,7 +10,7 @@ use crate::auth::Caller;
 use crate::broker::producers::Enrolled;
 use crate::broker::refusal::Refusal;
 use crate::guard::{Reason, Shareable};
-use crate::policy::View;
+use crate::policy::{View, Whereabouts};
 use crate::release::{Head, Release};
 
 /// A release that a caller may see part of.
@@ -62,8 +62,35 @@ impl Reading {
         }
     }
 
+    pub fn is_at(&self, state: &Whereabouts) -> bool {
+        self.enrolled.policy.source.place() == state.place
+    }
+
+    /// Refuses if one of these outputs is kept from the caller, who would take it for one that the state
+    /// does not have. `*` stands for all.
+    pub fn require(&self, outputs: &[String]) -> Result<(), Refusal> {
+        let grant = self.caller.grant(self.producer()).ok_or(Refusal::Forbidden)?;
+        if !outputs.iter().all(|name| grant.covers(name)) {
+            return Err(Refusal::Forbidden);
+        }
+        let is_required =
+            |name: &&str| outputs.iter().any(|wanted| wanted == "*" || wanted == name);
+        match Vec::from_iter(
+            self.view().withheld.into_keys().filter(is_required).map(str::to_owned),
+        ) {
+            missed if missed.is_empty() => Ok(()),
+            missed => Err(Refusal::IncompleteView(missed)),
+        }
+    }
+
     /// The view for routes that cannot show what is withheld, where a gap could become deletions.
     pub fn complete_view(&self) -> Result<View<'_>, Refusal> {
+        Some(self.complete_or_empty_view()?)
+            .filter(|view| !view.shared.is_empty())
+            .ok_or(Refusal::EmptyView)
+    }
+
+    pub fn complete_or_empty_view(&self) -> Result<View<'_>, Refusal> {
         let (view, grant) =
             (self.view(), self.caller.grant(self.producer()).ok_or(Refusal::Forbidden)?);
         let is_missed = |name: &str, reason: Reason| {
@@ -78,7 +105,6 @@ impl Reading {
         let missed = view.withheld.iter().filter(|(name, reason)| is_missed(name, **reason));
         match missed.map(|(name, _)| (*name).to_owned()).collect::<Vec<_>>() {
             missed if !missed.is_empty() => Err(Refusal::IncompleteView(missed)),
-            _ if view.shared.is_empty() => Err(Refusal::EmptyView),
             _ => Ok(view),
         }
     }

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::clock::{pass, run, stand_while};
 use super::site::{Site, policy};
-use super::world::state;
+use super::world::{Health, state};
 use crate::broker::{Query, Refusal};
 use crate::store::Store;
 
@@ -83,5 +83,19 @@ fn a_read_that_a_withdrawal_overtakes_is_refused() {
         assert!(
             matches!(noted, Err(Refusal::Unconfirmed(doubt)) if doubt.code == "withdrawn_meanwhile")
         );
+    });
+}
+
+#[test]
+fn a_stop_does_not_lose_a_withdrawal_that_a_check_has_yet_to_commit() {
+    run(0, async {
+        let (site, server) = Site::running(json!({}), &[("token", SECRET), ("vpc", "one")]).await;
+        site.world.conditions.lock().probe_time = Duration::from_secs(25);
+        site.world.write("network", &state(2, &[("!token", SECRET), ("vpc", "one")]));
+        tokio::time::timeout(Duration::from_secs(1), server.read()).await.unwrap_err();
+        server.stop().await;
+
+        site.world.conditions.lock().source = Health::Failing;
+        assert_eq!(Vec::from_iter(site.start().await.read_stale(None).await.into_keys()), ["vpc"]);
     });
 }

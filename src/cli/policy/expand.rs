@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use clap::Args;
 
 use crate::cli::{Outcome, output};
-use crate::{policy, policy_folder};
+use crate::policy;
+use crate::policy_folder;
 
 #[derive(Args)]
 pub struct Expand {

@@ -46,7 +46,7 @@ pub async fn answer(visit: Visit, body: Payload) -> Answer {
     Trail::note_names(&visit.request, Some(producer), output);
     let answer = match question.subject() {
         Ok(subject) => {
-            let explained = visit.operator()?.explain(subject, producer, output).await;
+            let explained = visit.operator()?.explain(subject, producer, output, None).await;
             verdict(&visit, producer, visit.granted(explained)?)
         }
         Err(why) => html! { p.notice.bad role="alert" { (why) } },

@@ -1,7 +1,8 @@
 //! Warnings of entries that discover the same states or names, where no rule settles which counts.
 
+use crate::guard::Mode;
 use crate::pattern::Pattern;
-use crate::policy::model::Family;
+use crate::policy::model::{Family, Producer};
 use crate::policy::syntax::{Template, quoted};
 
 /// For each family that overlaps an earlier one: the two positions in `families`, and what goes wrong.
@@ -49,7 +50,20 @@ fn overlap(one: &Shape, other: &Shape) -> Option<String> {
                     quoted(&name)
                 ));
             }
-            _ => {}
+            Some(_) => {
+                let (wider, narrower) = if this.literal_length() < that.literal_length() {
+                    (one, other)
+                } else {
+                    (other, one)
+                };
+                if let Some(lost) = lost_protection(&wider.family.entry, narrower) {
+                    return Some(format!(
+                        "shares some of the same states, and for those the one with more literal text \
+                         counts alone, without the other's `{lost}`: repeat that there"
+                    ));
+                }
+            }
+            None => {}
         }
     }
     let name = Some(&one.names).filter(|names| names.overlaps(&other.names));
@@ -61,6 +75,22 @@ fn overlap(one: &Shape, other: &Shape) -> Option<String> {
             quoted(&name)
         )
     })
+}
+
+/// A key of the wider entry that keeps something back, and that the narrower one does not repeat.
+fn lost_protection(wider: &Producer, narrower: &Shape) -> Option<&'static str> {
+    let (own, strictness) = (&narrower.family.entry, [Mode::Report, Mode::Standard, Mode::Strict]);
+    let rank = |entry: &Producer| strictness.iter().position(|mode| *mode == entry.rules.mode);
+    let is_shadowed = |names: &Pattern| {
+        names.overlaps(&narrower.names) && own.overrides.iter().all(|it| !it.names.overlaps(names))
+    };
+    let losses = [
+        ("withhold", wider.rules.withhold.iter().any(|names| !own.rules.withhold.covers(names))),
+        ("leak_guard", rank(own) < rank(wider)),
+        ("holds", !own.ephemeral && wider.holds.iter().any(|hold| !own.holds.contains(hold))),
+        ("overrides", wider.overrides.iter().any(|it| is_shadowed(&it.names))),
+    ];
+    losses.into_iter().find_map(|(key, is_lost)| is_lost.then_some(key))
 }
 
 fn location_of(family: &Family, name: &str) -> Option<String> {

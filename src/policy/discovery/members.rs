@@ -1,9 +1,11 @@
 //! Where to look for a family's states, and which producer each one becomes.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 
 use crate::pattern::Pattern;
 use crate::policy::model::{Family, Policy, Principal, Producer};
+use crate::policy::sources::{Source, Whereabouts, plain_path};
 use crate::policy::syntax::{Captures, Template, is_name};
 
 /// Where to look for members.
@@ -45,6 +47,24 @@ impl Family {
     /// The name that the state at `key` would have. It may be no valid one.
     pub fn name_of(&self, key: &str) -> Option<String> {
         Some(self.name_with(&self.capture(key)?))
+    }
+
+    /// The name that the state at this place would have.
+    pub fn name_at(&self, Whereabouts { place, key }: &Whereabouts) -> Option<String> {
+        let key = key.as_deref()?;
+        let name = match &self.entry.source {
+            // The policy may spell the way to its folder with `..`.
+            Source::Local(_) => self.keys.iter().find_map(|template| {
+                let (folder, _) = template.prefix().rsplit_once('/')?;
+                let below = Path::new(key)
+                    .strip_prefix(plain_path(Path::new(&format!("{folder}/"))))
+                    .ok()?;
+                self.name_of(&format!("{folder}/{}", below.to_str()?))
+            }),
+            _ if place.strip_suffix(key) == Some(&self.store) => self.name_of(key),
+            _ => None,
+        };
+        name.filter(|name| is_name(name))
     }
 
     pub fn member(&self, key: &str) -> Option<Producer> {

@@ -1,11 +1,9 @@
 //! Decides which discovered state each name stands for.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Component, PathBuf};
 use std::sync::Arc;
 
 use crate::policy::model::{Family, Policy, Producer};
-use crate::policy::sources::Source;
 use crate::policy::syntax::{is_name, quoted};
 
 /// Ties a name to the first state that had it, so that whoever can write elsewhere in the bucket
@@ -72,11 +70,8 @@ impl Roster {
         bindings: &BTreeMap<String, Binding>,
         occupancy: impl Fn(&str) -> Occupancy,
     ) -> Self {
-        let explicit: BTreeSet<_> = policy
-            .producers
-            .values()
-            .map(|producer| normalized_location(&producer.source))
-            .collect();
+        let explicit: BTreeSet<_> =
+            policy.producers.values().map(|producer| producer.source.place()).collect();
         let mut candidates = BTreeMap::<String, Vec<Candidate>>::new();
         for FamilyListing { family, keys, was_listed_before } in listings {
             let known: BTreeSet<_> = bindings
@@ -99,9 +94,7 @@ impl Roster {
                     .cloned();
                 let (is_bound, is_listed) = (bound.is_some(), keys.contains(key));
                 // Under a second name, a state would escape its explicit entry's `withhold`.
-                if (is_bound || is_listed)
-                    && !explicit.contains(&normalized_location(&producer.source))
-                {
+                if (is_bound || is_listed) && !explicit.contains(&producer.source.place()) {
                     let binding = bound.unwrap_or(Binding {
                         location,
                         key: key.to_owned(),
@@ -185,17 +178,4 @@ fn narrower_than<'a>(family: &Family, policy: &'a Policy) -> Vec<&'a Family> {
     }));
     narrower.sort_by_key(|other| std::cmp::Reverse(other.literal_length()));
     narrower
-}
-
-/// A location that is the same however a path to it is spelt.
-fn normalized_location(source: &Source) -> String {
-    let Source::Local(local) = source else { return source.location() };
-    let mut plain = PathBuf::new();
-    for component in local.path.components() {
-        match component {
-            Component::ParentDir => _ = plain.pop(),
-            other => plain.push(other),
-        }
-    }
-    plain.display().to_string()
 }

@@ -66,7 +66,7 @@ impl AzureSource {
         Some(Self {
             endpoint: endpoint
                 .or_else(|| format!("https://{account}.blob.{suffix}").parse().ok())?,
-            key: key? + &workspace.map(|name| format!("env:{name}")).unwrap_or_default(),
+            key: super::places::blob_key(&key?, workspace.as_deref()),
             container: container?,
             account,
             credential,

@@ -30,7 +30,7 @@ impl GcsSource {
             field.text_where("a bucket's name, without gs://", super::is_segment)
         });
         let prefix = record.optional("prefix", Field::text_or_empty).unwrap_or_default();
-        let file = super::workspace(record).unwrap_or("default".into()) + STATE_ENDING;
+        let key = super::places::gcs_key(&prefix, super::workspace(record).as_deref());
         let endpoint =
             record.optional("storage_custom_endpoint", |field| field.url(UrlRule::HTTPS));
         let credential = record.at_most_one(&[
@@ -40,11 +40,9 @@ impl GcsSource {
         let encryption_key = record.optional("encryption_key", Secret::read);
         // Google decrypts such objects unasked.
         record.optional("kms_encryption_key", Field::text);
-        // Terraform cleans the path in the same way.
-        let folders = prefix.split('/').filter(|folder| !matches!(*folder, "" | "."));
         Some(Self {
             bucket: bucket?,
-            key: folders.chain([file.as_str()]).collect::<Vec<_>>().join("/"),
+            key,
             endpoint: endpoint
                 .or_else(|| "https://storage.googleapis.com/storage/v1/".parse().ok())?,
             credential,

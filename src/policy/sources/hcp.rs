@@ -28,7 +28,9 @@ impl HcpSource {
             });
             match (given?, chosen) {
                 (("name", name), None) => Some(name),
-                (("prefix", prefix), Some(chosen)) => Some(prefix + &chosen),
+                (("prefix", prefix), Some(chosen)) => {
+                    Some(super::places::prefixed(&prefix, &chosen))
+                }
                 _ => field
                     .fail("give `workspaces.name` alone, or `workspaces.prefix` and `workspace`"),
             }
@@ -51,7 +53,7 @@ fn name(field: Field) -> Option<String> {
     field.text_where("a name without /", super::is_segment)
 }
 
-fn origin(host: &str) -> Option<Url> {
+pub(super) fn origin(host: &str) -> Option<Url> {
     let scheme = if host.contains("://") { "" } else { "https://" };
     UrlRule::HTTPS_ORIGIN.judge(&format!("{scheme}{host}")).ok()
 }

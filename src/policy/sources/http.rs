@@ -74,11 +74,7 @@ impl HttpSource {
 
     /// A query can tell two states apart, but can also hold a secret.
     pub fn location(&self) -> String {
-        let path = &self.address[..Position::AfterPath];
-        match self.address.query() {
-            Some(query) => format!("{path}?{:.8}", crate::digest::of(query)),
-            None => path.to_owned(),
-        }
+        super::places::http_place(&self.address)
     }
 }
 

@@ -8,6 +8,7 @@ mod gcs;
 mod hcp;
 mod http;
 mod pg;
+mod places;
 mod queue;
 
 use std::path::PathBuf;
@@ -20,6 +21,7 @@ pub use gcs::{GcsSource, GoogleCredential};
 pub use hcp::HcpSource;
 pub use http::{ClientTls, GitLabState, HttpSource, IGNORED_HTTP_KEYS};
 pub use pg::PgSource;
+pub use places::{Whereabouts, plain_path};
 pub use queue::EventQueue;
 
 use crate::policy::syntax::{Field, Record, Secret};
@@ -160,11 +162,7 @@ impl S3Source {
         let encrypt = record.optional("encrypt", Field::flag).unwrap_or(false);
         let kms_key_id = record.optional("kms_key_id", Field::text);
         let access = AwsAccess::read(record, &["s3", "dynamodb"]);
-        let key = match (workspace, prefix.as_deref().unwrap_or("env:").trim_matches('/')) {
-            (None, _) => key?,
-            (Some(name), "") => format!("{name}/{}", key?),
-            (Some(name), prefix) => format!("{prefix}/{name}/{}", key?),
-        };
+        let key = places::s3_key(&key?, workspace.as_deref(), prefix.as_deref());
         Some(Self {
             bucket: bucket?,
             key,

@@ -8,7 +8,7 @@ mod traces;
 mod verdict;
 
 pub use outputs::{Action, PlannedOutput, TypeKind};
-pub use reads::{Installation, KnownMirror, Origin};
+pub use reads::{Installation, KnownMirror, NO_GRANTED_PRODUCER, Origin};
 pub use recorded::{Current, Difference, Recorded};
 pub use verdict::{Status, Verdict};
 

@@ -20,6 +20,8 @@ pub struct Installation {
     /// Those that the caller may read.
     pub producers: BTreeSet<String>,
     pub mirrors: Vec<KnownMirror>,
+    /// By the end of an address that reads by location, such as `s3?bucket=…`.
+    pub located: BTreeMap<String, String>,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -36,6 +38,8 @@ pub enum Origin {
     /// It is read during the apply, so the plan has no value that could be old.
     Deferred,
     Elsewhere,
+    /// It reads by location, and `located` lacks this end of its address.
+    Unlocated(String),
     /// It may be from Outcrop and cannot be checked, for this reason.
     Doubtful(&'static str),
 }
@@ -45,8 +49,9 @@ const OTHER_SERVER: Origin = Origin::Doubtful(
 );
 const NO_ADDRESS: Origin = Origin::Doubtful("the plan does not record the address that it read");
 const NO_VALUES: Origin = Origin::Doubtful("the plan does not record the values that it read");
-const NOT_GRANTED: Origin =
-    Origin::Doubtful("it reads no producer that exists and is granted to this token");
+pub const NO_GRANTED_PRODUCER: &str =
+    "it reads no producer that exists and is granted to this token";
+const NOT_GRANTED: Origin = Origin::Doubtful(NO_GRANTED_PRODUCER);
 
 type Reader = fn(&Installation, Json) -> Vec<Origin>;
 
@@ -219,6 +224,7 @@ impl Installation {
             }
             [base @ .., "v1", "producers", producer, "outputs"] => (base, producer, Answer::View),
             [base @ .., "v1", "producers", producer, "state"] => (base, producer, Answer::State),
+            [base @ .., "v1", "states", backend] => (base, backend, Answer::State),
             _ if path.windows(2).any(|pair| {
                 matches!(pair, ["v1", "producers"] | ["v1", "admin"] | ["api", "v2"])
             }) && self.urls.iter().any(|own| own.origin() == url.origin()) =>
@@ -230,9 +236,16 @@ impl Installation {
         if !self.urls.iter().any(|own| own.origin() == url.origin() && levels(own) == base) {
             return Err(OTHER_SERVER.into());
         }
+        let producer = match path.get(base.len() + 1) {
+            Some(&"states") => {
+                let end = format!("{producer}?{}", url.query().unwrap_or_default());
+                self.located.get(&end).ok_or(Origin::Unlocated(end))?.as_str()
+            }
+            _ => producer,
+        };
         let release = url.query_pairs().find(|(key, _)| key == "release");
         Ok(Route {
-            producer: self.producers.get(*producer).ok_or(NOT_GRANTED)?.clone(),
+            producer: self.producers.get(producer).ok_or(NOT_GRANTED)?.clone(),
             release: release.and_then(|(_, number)| number.parse().ok()),
             answer,
         })

@@ -13,7 +13,7 @@ use serde_json::json;
 
 pub use errors::translate;
 
-use super::{only, outputs};
+use super::{only, states};
 use crate::api::Problem;
 use crate::api::Trail;
 use crate::api::answer::Answer;
@@ -32,7 +32,7 @@ pub fn routes(app: &mut web::ServiceConfig) {
         ("organizations/{organization}/workspaces/{producer}", get().to(workspace)),
         ("workspaces/ws-{producer}/current-state-version", get().to(state_version)),
         ("workspaces/ws-{producer}/current-state-version-outputs", get().to(all_outputs)),
-        ("workspaces/ws-{producer}/state", get().to(outputs::state)),
+        ("workspaces/ws-{producer}/state", get().to(states::by_name)),
         ("state-version-outputs/wsout-{producer}.{hex_name}", get().to(one_output)),
     ];
     for (path, route) in reads {

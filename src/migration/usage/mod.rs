@@ -1,98 +1,37 @@
 //! Finds which outputs of each `terraform_remote_state` a stack uses, by following values back
 //! through locals, module arguments and module outputs. Where it loses track, all outputs count.
 
+mod demand;
+mod uses;
+
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::expression::{Expr, Loop, Step};
-use super::file::{self, REMOTE_STATE, RemoteState, argument};
+pub use uses::Uses;
+
+use self::demand::{Demand, EXISTS, FULL, Pick};
+use super::expression::{Expr, Loop, Step, is_identifier};
+use super::file::{self, DataSource, RemoteState, argument};
 use super::stack::Instance;
 
 const ARGUMENTS: [&str; 3] = ["backend", "config", "workspace"];
-/// Picks deeper than this are taken as a use of all that lies below.
-const MAX_PICKS: usize = 12;
+const OUTPUTS: [&str; 3] = ["outputs", "values", "nonsensitive_values"];
 /// Locals that double one another would take for ever.
-const MAX_STEPS: usize = 2_000_000;
-
-#[derive(Debug, Default, Clone, PartialEq)]
-pub struct Uses {
-    pub names: BTreeSet<String>,
-    /// Whether `outputs` is used as a whole, or by a computed name.
-    pub all: bool,
-    /// Whether the block's own `backend`, `config` or `workspace` may be used.
-    pub arguments: bool,
-}
-
-impl Uses {
-    pub fn is_empty(&self) -> bool {
-        self.names.is_empty() && !self.all
-    }
-}
-
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-enum Pick {
-    Key(String),
-    Any,
-    Splat,
-}
-
-/// What is wanted of a value: the part that `picks` leads to, either in full or only to exist.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-struct Demand {
-    picks: Vec<Pick>,
-    in_full: bool,
-}
-
-const FULL: Demand = Demand { picks: Vec::new(), in_full: true };
-/// Terraform evaluates a local that nothing uses, and fails if it names a missing output.
-const EXISTS: Demand = Demand { picks: Vec::new(), in_full: false };
-
-impl Demand {
-    fn after(&self, first: impl IntoIterator<Item = Pick>) -> Self {
-        let mut picks: Vec<_> = first.into_iter().collect();
-        // What follows a splat indexes the list that it made, and not its elements.
-        let splats = picks.iter().filter(|pick| **pick == Pick::Splat).count();
-        picks.extend(self.picks.iter().skip(splats).cloned());
-        let in_full = self.in_full || picks.len() > MAX_PICKS;
-        picks.truncate(MAX_PICKS);
-        Self { picks, in_full }
-    }
-
-    fn rest(&self, skipped: usize) -> Self {
-        Self { picks: self.picks.iter().skip(skipped).cloned().collect(), in_full: self.in_full }
-    }
-
-    /// The pick after the instance's key, for a block that may have `count` or `for_each`.
-    fn within_instance(&self, is_repeated: bool) -> Self {
-        self.rest(usize::from(is_repeated || self.picks.first() == Some(&Pick::Splat)))
-    }
-
-    /// Whether the member of this name is wanted.
-    fn reaches(&self, name: &str) -> bool {
-        match self.picks.first() {
-            Some(Pick::Key(key)) => key == name,
-            Some(_) => true,
-            None => self.in_full,
-        }
-    }
-
-    /// What is wanted of such a member.
-    fn of_member(&self) -> Self {
-        if self.picks.first() == Some(&Pick::Splat) { FULL } else { self.rest(1) }
-    }
-}
+const MAX_STEPS: usize = 500_000;
 
 #[derive(Clone, Copy)]
 struct Context<'a, 'outer> {
     instance: usize,
     /// The block that `self` stands for.
     block: Option<&'a RemoteState>,
+    /// What `each` goes over.
+    for_each: Option<&'a Expr>,
     /// The innermost `for`, and the context around it.
     inside: Option<(&'a Loop, &'outer Context<'a, 'outer>)>,
 }
 
 impl Context<'_, '_> {
     fn of(instance: usize) -> Self {
-        Self { instance, block: None, inside: None }
+        Self { instance, block: None, for_each: None, inside: None }
     }
 }
 
@@ -105,7 +44,7 @@ pub struct Trace<'a> {
     instances: &'a [Instance<'a>],
     seen: BTreeSet<Reference<'a>>,
     pending: Vec<Reference<'a>>,
-    uses: BTreeMap<(usize, &'a str), Uses>,
+    uses: BTreeMap<(usize, DataSource, &'a str), Uses>,
 }
 
 pub fn trace<'a>(instances: &'a [Instance<'a>]) -> Trace<'a> {
@@ -120,9 +59,11 @@ pub fn trace<'a>(instances: &'a [Instance<'a>]) -> Trace<'a> {
 }
 
 impl<'a> Trace<'a> {
-    pub fn of(&self, instance: usize, name: &str) -> Uses {
-        let mut uses = self.uses.get(&(instance, name)).cloned().unwrap_or_default();
+    pub fn of(&self, instance: usize, block: &RemoteState) -> Uses {
+        let mut uses =
+            self.uses.get(&(instance, block.kind, &block.name)).cloned().unwrap_or_default();
         uses.all |= self.has_given_up();
+        uses.all_may_be_missed |= self.has_given_up();
         uses
     }
 
@@ -141,7 +82,7 @@ impl<'a> Trace<'a> {
             }
             for (_, body) in &file.calls {
                 let is_seen = file::local_source(body).is_some();
-                self.block(body, context, |name| is_seen && !matches!(name, "count" | "for_each"));
+                self.block(body, context, |name| is_seen && name != "count");
             }
             for (name, body) in &file.variables {
                 self.block(body, context, |_| false);
@@ -165,14 +106,19 @@ impl<'a> Trace<'a> {
             Expr::Call(kind, inner) if kind == "object" => {
                 for (name, ty) in inner.iter().flat_map(Expr::members) {
                     let picks = below(Pick::Key(name.to_owned()));
-                    self.name("var", &EXISTS.after(picks.clone()), context);
+                    let has_fallback = matches!(ty, Expr::Call(kind, _) if kind == "optional");
+                    self.name(
+                        "var",
+                        &Demand { has_fallback, ..EXISTS }.after(picks.clone()),
+                        context,
+                    );
                     self.convert(ty, &picks, context);
                 }
             }
             Expr::Call(kind, inner) if kind == "optional" => {
                 inner.iter().take(1).for_each(|ty| self.convert(ty, picks, context));
             }
-            Expr::Call(_, inner) | Expr::Other(inner) => {
+            Expr::Call(_, inner) | Expr::Other(_, inner) => {
                 inner.iter().for_each(|ty| self.convert(ty, &below(Pick::Any), context));
             }
             // The JSON syntax has types in strings.
@@ -191,9 +137,13 @@ impl<'a> Trace<'a> {
         is_passed_on: impl Fn(&str) -> bool,
     ) {
         let Expr::Object(arguments) = body else { return self.demand(body, &FULL, context) };
+        let for_each = argument(body, "for_each");
         for (name, value) in arguments {
+            let context =
+                Context { for_each: for_each.filter(|it| !std::ptr::eq(*it, value)), ..context };
             match name.text().unwrap_or_default() {
                 "depends_on" => {}
+                "for_each" => self.demand(value, &EXISTS.after([Pick::Any]), context),
                 name if is_passed_on(name) => self.demand(value, &EXISTS, context),
                 _ => self.demand(value, &FULL, context),
             }
@@ -204,8 +154,10 @@ impl<'a> Trace<'a> {
         self.steps += 1;
         match expression {
             _ if self.has_given_up() => {}
-            Expr::Null | Expr::Text(_) => {}
-            Expr::Template(parts) | Expr::Other(parts) => self.each(parts, &FULL, context),
+            Expr::Null | Expr::Text(_) | Expr::Literal(_) => {}
+            Expr::Template(parts) | Expr::Other(_, parts) => {
+                self.each(parts, &demand.whole(), context)
+            }
             Expr::Name(name) => self.name(name, demand, context),
             Expr::Object(members) => {
                 for (key, value) in members {
@@ -218,32 +170,60 @@ impl<'a> Trace<'a> {
             }
             Expr::Access(base, steps) => {
                 let picks = steps.iter().map(|step| match step {
+                    Step::Attribute(name) => Pick::Key(name.clone()),
                     Step::Index(index) => self.pick(index, context),
-                    Step::Splat => Pick::Splat,
+                    Step::Splat(_) => Pick::Splat,
                 });
                 let demand = demand.after(picks);
                 self.demand(base, &demand, context);
             }
             Expr::Choice(parts) => {
-                self.demand(&parts[0], &FULL, context);
+                self.demand(&parts[0], &demand.whole(), context);
                 self.each(&parts[1..], demand, context);
             }
             Expr::For(each) => {
-                self.demand(&each.collection, &EXISTS.after([Pick::Any]), context);
-                self.each(&each.body, &FULL, Context { inside: Some((each, &context)), ..context });
+                let (whole, inside) =
+                    (demand.whole(), Context { inside: Some((each, &context)), ..context });
+                self.demand(
+                    &each.collection,
+                    &Demand { in_full: false, ..whole.clone() }.after([Pick::Any]),
+                    context,
+                );
+                each.result_key
+                    .iter()
+                    .chain(&each.condition)
+                    .for_each(|it| self.demand(it, &whole, inside));
+                self.demand(
+                    &each.result,
+                    &if each.groups { whole } else { demand.of_member() },
+                    inside,
+                );
             }
             Expr::Call(function, arguments) => match (function.as_str(), arguments.as_slice()) {
                 ("lookup", [map, key, default @ ..]) => {
                     let pick = self.pick(key, context);
-                    self.demand(map, &demand.after([pick]), context);
+                    let of_map =
+                        if default.is_empty() { demand.clone() } else { demand.with_fallback() };
+                    self.demand(map, &of_map.after([pick]), context);
                     self.each(default, demand, context);
                 }
-                ("try" | "merge" | "sensitive" | "nonsensitive", _) => {
-                    self.each(arguments, demand, context);
+                ("try", _) | ("merge", [_, _, ..]) => {
+                    self.each(arguments, &demand.with_fallback(), context)
                 }
+                ("merge" | "sensitive" | "nonsensitive" | "tomap", _) => {
+                    self.each(arguments, demand, context)
+                }
+                ("can", _) => self.each(arguments, &FULL.with_fallback(), context),
                 ("one", _) => self.each(arguments, &demand.after([Pick::Any]), context),
-                ("length", _) => self.each(arguments, &EXISTS.after([Pick::Any]), context),
-                _ => self.each(arguments, &FULL, context),
+                ("values", _) => {
+                    self.each(arguments, &demand.of_member().after([Pick::Any]), context)
+                }
+                ("length" | "keys", _) => self.each(
+                    arguments,
+                    &Demand { in_full: false, ..demand.whole() }.after([Pick::Any]),
+                    context,
+                ),
+                _ => self.each(arguments, &demand.whole(), context),
             },
         }
     }
@@ -254,7 +234,7 @@ impl<'a> Trace<'a> {
 
     fn pick(&mut self, index: &'a Expr, context: Context<'a, '_>) -> Pick {
         self.demand(index, &FULL, context);
-        index.text().map_or(Pick::Any, |key| Pick::Key(key.to_owned()))
+        index.text().map_or(Pick::Some, |key| Pick::Key(key.to_owned()))
     }
 
     fn name(&mut self, name: &'a str, demand: &Demand, context: Context<'a, '_>) {
@@ -265,7 +245,12 @@ impl<'a> Trace<'a> {
             (Some((each, _)), _) if each.key.as_deref() == Some(name) => {}
             (Some((_, outer)), _) => self.name(name, demand, *outer),
             (None, Some(block)) if name == "self" => self.note(context.instance, block, demand),
-            _ if matches!(name, "local" | "var" | "module" | "data") => {
+            _ if name == "each" && demand.reaches("value") => {
+                let wanted = demand.of_member().after([Pick::Any]);
+                let outside = Context { for_each: None, ..context };
+                context.for_each.into_iter().for_each(|it| self.demand(it, &wanted, outside));
+            }
+            _ if matches!(name, "local" | "var" | "module" | "data" | "dependency") => {
                 let reference = (context.instance, name, demand.clone());
                 if self.seen.insert(reference.clone()) {
                     self.pending.push(reference);
@@ -287,10 +272,14 @@ impl<'a> Trace<'a> {
                 }
             }
             ("var", Some((caller, call))) => {
-                let calls = instances[caller].module.named(|file| &file.calls, call);
-                let arguments = calls.flat_map(Expr::members);
-                for (_, value) in arguments.filter(|(name, _)| demand.reaches(name)) {
-                    self.demand(value, &inner, Context::of(caller));
+                for body in instances[caller].module.named(|file| &file.calls, call) {
+                    let context =
+                        Context { for_each: argument(body, "for_each"), ..Context::of(caller) };
+                    for (_, value) in
+                        body.members().into_iter().filter(|(name, _)| demand.reaches(name))
+                    {
+                        self.demand(value, &inner, context);
+                    }
                 }
             }
             ("module", _) => {
@@ -310,11 +299,19 @@ impl<'a> Trace<'a> {
                     }
                 }
             }
-            ("data", _) if demand.reaches(REMOTE_STATE) => {
-                let blocks = module.remote_states().map(|(_, block)| block);
-                for block in blocks.filter(|block| inner.reaches(&block.name)) {
-                    let wanted = inner.of_member().within_instance(block.is_repeated());
-                    self.note(index, block, &wanted);
+            ("data" | "dependency", _) => {
+                for (_, block) in module.remote_states() {
+                    let by_name = match block.kind.address().strip_prefix("data.") {
+                        Some(ty) => (kind == "data" && demand.reaches(ty)).then_some(&inner),
+                        None => (kind == "dependency").then_some(&demand),
+                    };
+                    if let Some(by_name) = by_name.filter(|it| it.reaches(&block.name)) {
+                        self.note(
+                            index,
+                            block,
+                            &by_name.of_member().within_instance(block.is_repeated()),
+                        );
+                    }
                 }
             }
             _ => {}
@@ -322,20 +319,25 @@ impl<'a> Trace<'a> {
     }
 
     fn note(&mut self, instance: usize, block: &'a RemoteState, demand: &Demand) {
-        let uses = self.uses.entry((instance, &block.name)).or_default();
+        let uses = self.uses.entry((instance, block.kind, &block.name)).or_default();
         uses.arguments |= ARGUMENTS.iter().any(|key| demand.reaches(key));
+        let reaches_outputs = OUTPUTS.iter().any(|key| demand.reaches(key));
         // As in Terraform 0.11's `data.terraform_remote_state.network.vpc_id`.
         uses.all |= !demand.picks.is_empty()
-            && !ARGUMENTS.iter().chain(&["outputs", "defaults"]).any(|key| demand.reaches(key));
-        if demand.reaches("outputs") {
-            let wanted = demand.of_member();
-            match wanted.picks.first() {
-                Some(Pick::Key(name)) if hcl_edit::Ident::try_new(name.as_str()).is_ok() => {
-                    uses.names.insert(name.clone());
-                }
-                Some(_) => uses.all = true,
-                None => uses.all |= wanted.in_full,
+            && !reaches_outputs
+            && !ARGUMENTS.iter().chain(&["defaults"]).any(|key| demand.reaches(key));
+        let wanted = demand.of_member();
+        match wanted.picks.first().filter(|_| reaches_outputs) {
+            Some(Pick::Key(name)) if is_identifier(name) => {
+                uses.names.insert(name.clone());
+                uses.may_be_missed.extend(wanted.has_fallback.then(|| name.clone()));
             }
+            Some(Pick::Key(_) | Pick::Some) => {
+                (uses.all, uses.all_may_be_missed) =
+                    (true, uses.all_may_be_missed || wanted.has_fallback);
+            }
+            None if !reaches_outputs || !wanted.in_full => {}
+            _ => (uses.all, uses.all_may_be_missed) = (true, true),
         }
     }
 }

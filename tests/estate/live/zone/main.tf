@@ -1,0 +1,7 @@
+output "name" {
+  value = "acme.example"
+}
+
+output "ttl" {
+  value = 300
+}
