@@ -11,7 +11,7 @@ use crate::migration::{Inputs, Modules};
 
 #[derive(Args)]
 pub struct RunInputs {
-    /// A file of variables. A relative path is looked for in each stack, and then here
+    /// A file of variables. A relative path is looked for in each stack, above it, and then here
     #[arg(long, env = "OUTCROP_VAR_FILE", value_name = "FILE")]
     var_file: Vec<String>,
     /// A variable, which counts over those in files
@@ -37,7 +37,11 @@ impl RunInputs {
         let mut unused = BTreeSet::from_iter(files.map(String::as_str));
         for (folder, module) in &mut modules.0 {
             let mut find = |name: &str| {
-                let found = [folder.join(name), name.into()].into_iter().find(|path| path.exists());
+                let found = folder
+                    .ancestors()
+                    .map(|above| above.join(name))
+                    .chain([name.into()])
+                    .find(|path| path.exists());
                 found.inspect(|_| _ = unused.remove(name))
             };
             let (mut inputs, mut results) = (Inputs::default(), Vec::new());

@@ -15,7 +15,9 @@ use super::{Module, Stack, usage};
 use crate::policy::plain_path;
 
 pub const UNIT_FILE: &str = "terragrunt.hcl";
-const NOT_ASKED: &str = "only Terragrunt knows where its state is: give --terragrunt";
+/// The value of every output, while Terragrunt is asked about a unit that has no mocks.
+const MADE_UP: &str = "made-up-by-outcrop";
+const NOT_ASKED: &str = "only Terragrunt knows where its state is, and --terragrunt asks it";
 
 /// By their folders.
 #[derive(Default)]
@@ -55,6 +57,18 @@ struct Generated {
     path: PathBuf,
     contents: String,
     disable: Option<bool>,
+}
+
+impl Rendered {
+    /// For a unit of which only its Terraform files are known.
+    pub fn generating(contents: String) -> Self {
+        let files = Generated { path: "all.tf".into(), contents, disable: None };
+        Self {
+            dependency: None,
+            remote_state: None,
+            generate: Some([(String::new(), files)].into()),
+        }
+    }
 }
 
 /// Whether a path exists.
@@ -128,10 +142,13 @@ impl Unit {
         let generated = generate.into_iter().flatten().filter(|(_, it)| it.disable != Some(true));
         let files = generated.filter_map(|(_, it)| File::parse(&it.path, &it.contents).ok());
         let generated = Module { files: files.collect(), ..Module::default() };
-        self.backend = Some(match remote_state {
+        let backend = match remote_state {
             Some(RemoteBackend { backend, config }) => Backend::of_json(&backend, &config),
             None => generated.backend(folder).unwrap_or(Backend::UNKNOWN),
-        });
+        };
+        let is_made_up =
+            backend.place(Some(folder)).is_ok_and(|it| it.source.place().contains(MADE_UP));
+        self.backend = Some(if is_made_up { Backend::UNKNOWN } else { backend });
     }
 
     fn traced(&self, folder: &Path) -> Vec<(&File, &RemoteState, usage::Uses)> {
@@ -166,6 +183,17 @@ fn unit_folder(path: &Path) -> PathBuf {
 }
 
 impl Units {
+    /// What `output -json` would print for a state that has every output that any unit names.
+    pub fn made_up_outputs(&self) -> String {
+        let used = self
+            .0
+            .iter()
+            .flat_map(|(folder, unit)| unit.traced(folder))
+            .flat_map(|(.., uses)| uses.names);
+        let output = |name| (name, serde_json::json!({"type": "string", "value": MADE_UP}));
+        serde_json::Value::from_iter(used.chain([MADE_UP.to_owned()]).map(output)).to_string()
+    }
+
     /// For each dependency's folder, the outputs for which a mock or a fallback would silently stand in.
     /// Then a warning for each such dependency whose folder is not known.
     pub fn may_be_missed(&self) -> (BTreeMap<PathBuf, BTreeSet<String>>, Vec<String>) {
@@ -219,7 +247,7 @@ impl Units {
                     (folder, it.is_rendered(), &stacks[positions[&**folder]].backend)
                 }) {
                     None if unit.is_rendered() => {
-                        Target::Unknown("its `config_path` has no unit".into())
+                        Target::Unknown("its `config_path` is computed, or has no unit".into())
                     }
                     None | Some((_, false, _)) => Target::Unknown(NOT_ASKED.into()),
                     Some((.., backend)) if *backend == Backend::UNKNOWN => {

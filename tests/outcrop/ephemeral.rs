@@ -131,7 +131,7 @@ async fn a_real_destroy_holds_nothing_and_one_that_leaves_the_policy_is_forgotte
     site.declare(
         "producers",
         "lis{rest}",
-        json!({"source": {"local": {"path": "../others/{rest}.tfstate"}}}),
+        json!({"source": {"local": {"path": "../states/other-{rest}.tfstate"}}}),
     );
     site.apply("listed", &State::of(json!({"url": "of-the-listed-one"})));
     site.declare_local("listed", json!({"ephemeral": true}));

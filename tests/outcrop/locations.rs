@@ -86,7 +86,7 @@ async fn a_discovered_state_is_found_as_soon_as_it_is_written_however_it_is_spel
     let (moto, site) = (Moto::start().await, Site::new());
     let workspaces = json!({"workspace": "{env}", "workspace_key_prefix": "org//site"});
     site.declare("producers", "{stack}-{env}", moto.producer("{stack}.tfstate", workspaces));
-    site.consumer("app", json!({"reads": {"vpc-*": ["*"], "copy": ["*"]}}));
+    site.consumer("app", json!({"reads": {"vpc-*": ["*"]}}));
     let server = site.serve().await;
     let (app, spelt) =
         (server.client("app"), "/v1/states/s3?bucket=acme-tfstate&key=org/site/prod/vpc.tfstate");
@@ -100,7 +100,7 @@ async fn a_discovered_state_is_found_as_soon_as_it_is_written_however_it_is_spel
     }
     app.get(&spelt.replace("acme-tfstate", "another")).await.assert_problem(403, "forbidden");
 
-    for name in ["copy", "vpc-copy"] {
+    for name in ["vpc-one", "vpc-two"] {
         site.declare("producers", name, moto.producer("org/site/prod/vpc.tfstate", json!({})));
     }
     eventually("it is ambiguous", async || {

@@ -210,11 +210,11 @@ fn variables_come_from_where_terraform_takes_them() {
     site.write("app/terraform.tfvars", "b = \"tfvars\"\nc = \"tfvars\"\n");
     site.write("app/x.auto.tfvars.json", r#"{"c": "auto", "d": "auto"}"#);
     site.write("app/prod.tfvars", "d = \"file\"\ne = \"file\"\n");
-    site.write("backend.hcl", "bucket = \"b\"\nsecret_key = \"canary\"\n");
-    let flags = "app --var e=flag --var-file prod.tfvars --backend-config backend.hcl --backend-config key=own.tfstate";
+    site.write("config/backend.hcl", "bucket = \"b\"\nsecret_key = \"canary\"\n");
+    let flags = "app --var e=flag --var-file prod.tfvars --backend-config config/backend.hcl --backend-config key=own.tfstate";
 
     let (report, _) = scan(&site, &Vec::from_iter(flags.split(' ')));
-    let name = "default-tfvars-auto-file-flag";
+    let name = "tfvars-auto-file-flag";
     assert_eq!(report["producers"][name]["location"], "s3://b/default/tfvars/auto/file/flag");
     assert_eq!(report["consumers"]["own"]["reads"][name]["outputs"], json!(["id"]));
     let mistyped = run(&mut site.outcrop(&["scan", "app", "--var-file", "prd.tfvars"])).failure();

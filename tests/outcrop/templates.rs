@@ -44,10 +44,7 @@ fn the_example_estate_is_short_and_keeps_its_environments_apart() {
             .contains("of `prod-*`: the consumer `dev-dns`")
     );
     let difference = policy_command(&site, &["diff", "estate", "leaky"]).failure();
-    assert!(
-        difference.contains("dev-dns: cluster_name of discovered prod-cluster"),
-        "{difference:.2000}"
-    );
+    assert!(difference.contains("dev-dns: cluster_name of prod-cluster"), "{difference:.2000}");
 }
 
 #[test]

@@ -83,7 +83,7 @@ async fn dependencies_come_from_outcrop(choice: &str) {
     says(denied(&server, "app", "-- output -json"), 0, "known-to-app");
     assert_eq!(closed.requests().len(), 0);
     says(denied(&server, "", "--all --filter ./app -- plan -detailed-exitcode"), 0, "No changes");
-    says(denied(&server, "", "--all --filter ./zone plan"), 1, "403");
+    says(denied(&server, "", "--all --filter ./zone plan"), 1, "`init` has failed");
 
     let rolled_back = State::of(json!({"id": "vpc-of-another-lineage"})).render();
     moto.put("live/vpc/terraform.tfstate", rolled_back).await;
@@ -119,9 +119,15 @@ fn scan_asks_terragrunt_only_when_told_to_and_contacts_no_backend() {
         "Terragrunt dependencies: 2. Not resolved: 2.",
     );
 
+    let app = fs::read_to_string(site.path("live/app/terragrunt.hcl")).unwrap();
+    site.write(
+        "live/app/terragrunt.hcl",
+        app.replace("mock_outputs", "#").replace("outputs.id", "outputs.id[0].a"),
+    );
     let asked = run(&mut live.command("", "outcrop scan . --terragrunt --out drafted"));
     says(asked, 1, "Terragrunt dependencies: 2. Not resolved: 0.");
     let draft = fs::read_to_string(site.path("live/drafted/consumers.yaml")).unwrap();
+    assert!(draft.contains("\n  live-app:\n"), "{draft}");
     assert!(draft.ends_with("      live-vpc: [id]\n      live-zone: [name, ttl]\n"), "{draft}");
     assert_eq!(closed.requests().len(), 0);
 }

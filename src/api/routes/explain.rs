@@ -16,7 +16,7 @@ use crate::policy::{Claims, NearMiss};
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct Explanation {
     pub allowed: bool,
-    /// The one that was asked about. For an address, only if the caller is granted it or looks after it.
+    /// The one that was asked about, if the caller is granted it or looks after it.
     #[serde(default)]
     pub producer: Option<String>,
     /// The consumers that the token matches.
@@ -62,7 +62,8 @@ pub async fn own(call: Call) -> Answer {
             refusal.clone(),
         ),
     };
-    let may_be_shown = |name: &String| *name == producer || caller.grant(name).is_some();
+    let may_be_shown =
+        |name: &String| caller.grant(name).is_some() || caller.remit.has_producer(name);
     answer(&call, found.ok().map(|(_, name)| name).filter(may_be_shown), explained)
 }
 
