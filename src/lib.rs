@@ -15,6 +15,7 @@ mod fetch;
 #[cfg(test)]
 mod fuzzing;
 mod guard;
+mod line_diff;
 mod migration;
 mod mirror;
 mod offline;

@@ -14,7 +14,8 @@ pub use credentials::{Call, read_body, token};
 pub use middleware::audit::{AuditLog, Trail};
 pub use middleware::rates::Rates;
 pub use problem::{Problem, ProblemBody};
-pub use routes::{admin, explain, impact, triggers};
+pub use routes::hcp::DISCOVERY;
+pub use routes::{admin, explain, impact, sessions, triggers};
 pub use server::server;
 pub use server::tls::load as load_tls;
 

@@ -120,6 +120,8 @@ impl Problem {
                 "not_departed",
                 "Only a producer that has left the policy, and still has stored values, can be forgotten.",
             ),
+            Refusal::NoSuchSession => missing("no_such_session", "There is no such session."),
+            Refusal::NoSession(why) => new(Status::FORBIDDEN, "no_session", why.to_owned()),
             Refusal::EmptyView => {
                 missing("empty_view", "The release has no output that is granted and shareable.")
             }

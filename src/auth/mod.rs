@@ -3,10 +3,12 @@
 mod jwks;
 mod keys;
 pub mod oidc;
+mod session_key;
 pub mod signing;
 mod verifier;
 
 pub use jwks::fetch as fetch_keys;
+pub use session_key::{SessionKind, is_session_token, new_session_token, session_id};
 pub use verifier::{Caller, Proof, Verifier};
 
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]

@@ -35,6 +35,8 @@ pub struct Caller {
     pub audience: Arc<str>,
     /// To verify again under a newer policy.
     pub token: Arc<str>,
+    /// The id of the session that the token stands for, unless it is a JWT.
+    pub session: Option<String>,
     expires: f64,
     signed_by: Vec<(Arc<KeySet>, String)>,
 }
@@ -52,7 +54,7 @@ impl Caller {
         Grant::of(self.consumers.iter().map(Arc::as_ref), producer)
     }
 
-    fn has_expired(&self) -> bool {
+    pub fn has_expired(&self) -> bool {
         jiff::Timestamp::now().as_duration().as_secs_f64() >= self.expires
     }
 }
@@ -137,6 +139,7 @@ impl Verifier {
             operators,
             audience,
             token: token.into(),
+            session: None,
             expires,
             signed_by,
         }

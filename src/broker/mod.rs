@@ -37,7 +37,7 @@ use self::config::{Config, Enroller, PolicyFolder, Queues};
 use self::following::Following;
 use self::metrics::Metrics;
 use self::mirrors::Mirrors;
-use self::operator::{ConsoleSessions, Operations};
+use self::operator::{Operations, Sessions};
 use self::outside::Outside;
 use self::producers::{Checks, Heads, Polling};
 use self::reads::Reads;
@@ -54,7 +54,7 @@ pub struct Broker {
     pub policy_folder: Arc<PolicyFolder>,
     pub reads: Arc<Reads>,
     pub operations: Operations,
-    pub sessions: Arc<ConsoleSessions>,
+    pub sessions: Arc<Sessions>,
     pub metrics: Arc<Metrics>,
     cluster: Arc<Cluster>,
     heads: Arc<Heads>,
@@ -79,7 +79,7 @@ impl Broker {
         let heads = Heads::load(&base).await?;
         let checks = Checks::new(&base, heads.clone(), fetcher.clone());
         let polling = Polling::new(&base, checks.clone(), cluster.clone());
-        let config = Config::new(http.clone());
+        let config = Config::new(http.clone(), base.store.clone());
         let enroller = Enroller::load(
             &base,
             config.clone(),
@@ -94,7 +94,7 @@ impl Broker {
         let triggers =
             Triggers::new(&base, config.clone(), heads.clone(), cluster.clone(), endpoints);
         let reads = Reads::new(&base, config.clone(), heads.clone(), checks.clone());
-        let sessions = ConsoleSessions::new(&base, config.clone(), cluster.clone(), http);
+        let sessions = Sessions::new(&base, config.clone(), cluster.clone(), http);
 
         let activation = Arc::new(Activation {
             installation: settings.installation,
@@ -116,7 +116,7 @@ impl Broker {
         tasks.supervise("mirror_health", mirrors.clone(), Mirrors::watch_health);
         tasks.supervise("answers", reads.clone(), Reads::keep_sweeping);
         tasks.supervise("readers", reads.clone(), Reads::keep_saving_readers);
-        tasks.supervise("sessions", sessions.clone(), ConsoleSessions::watch_operators);
+        tasks.supervise("sessions", sessions.clone(), Sessions::watch_operators);
         tasks.supervise("scrub", store.clone(), upkeep::keep_scrubbing);
         let retention = upkeep::Retention {
             events: settings.event_retention,

@@ -22,6 +22,9 @@ pub enum Refusal {
     NoSuchOutput,
     NoSuchWithdrawal,
     NoSuchMirror,
+    NoSuchSession,
+    /// Why the token cannot be traded for one.
+    NoSession(&'static str),
     CannotPurge(String),
     /// The producer is in the policy, or has no stored values.
     NotDeparted,
@@ -42,6 +45,12 @@ pub enum Refusal {
     /// The granted outputs that the view lacks.
     IncompleteView(Vec<String>),
     Unconfirmed(Doubt),
+}
+
+impl Refusal {
+    pub fn session_ended() -> Self {
+        AuthError::Invalid("the session has ended".into()).into()
+    }
 }
 
 /// Why a producer could not be confirmed. Consumers get the code, and operators the detail.

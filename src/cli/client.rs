@@ -8,7 +8,7 @@ use reqwest::{Method, RequestBuilder};
 use serde::Deserialize;
 use url::Url;
 
-use super::{Outcome, output};
+use super::{Outcome, output, saved_login};
 use crate::api::ProblemBody;
 
 /// Longer than the server takes to give up on a source.
@@ -17,11 +17,11 @@ const TIMEOUT: Duration = Duration::from_secs(60);
 #[derive(Args)]
 pub struct Client {
     /// The server
-    #[arg(long, env = "OUTCROP_URL")]
+    #[arg(long, env = "OUTCROP_URL", default_value = saved_login::url(), required = saved_login::url().is_none())]
     pub url: Url,
-    /// A JWT. Prefer the variable: other users can see arguments
-    #[arg(long, env = "OUTCROP_TOKEN", hide_env_values = true)]
-    pub token: String,
+    /// A JWT or a session, in place of `outcrop login`. Prefer the variable: other users can see arguments
+    #[arg(long, env = "OUTCROP_TOKEN", hide_env_values = true, required = saved_login::url().is_none())]
+    pub token: Option<String>,
     /// Print the server's JSON
     #[arg(long, env = "OUTCROP_JSON")]
     pub json: bool,
@@ -39,6 +39,7 @@ pub struct Reply {
 impl Client {
     /// `path` is what follows `/v1`, one segment at a time.
     pub fn request(&self, method: Method, path: &[&str]) -> anyhow::Result<RequestBuilder> {
+        let token = self.token.as_deref().map_or_else(|| saved_login::token_for(&self.url), Ok)?;
         let mut url = self.url.clone();
         let segments = url.path_segments_mut();
         segments
@@ -49,7 +50,7 @@ impl Client {
         Ok(crate::connect::http::client()?
             .request(method, url)
             .timeout(TIMEOUT)
-            .bearer_auth(self.token.trim()))
+            .bearer_auth(token.trim()))
     }
 
     /// Prints the server's own JSON, so that numbers stay exact, or else text for people.

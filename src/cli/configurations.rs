@@ -1,6 +1,7 @@
 //! Reads folders of Terraform files, with the local modules that they call.
 
 use std::collections::btree_map::Entry;
+use std::ffi::OsStr;
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -31,7 +32,7 @@ impl Configurations {
                 } else if name.ends_with(".tfstate") {
                     self.states.push(path);
                 } else if name == UNIT_FILE {
-                    self.read_unit(&folder);
+                    self.read_unit(&path);
                 } else if File::is_configuration(&name) {
                     self.read_module(&folder);
                 }
@@ -40,20 +41,39 @@ impl Configurations {
         Ok(())
     }
 
-    /// With the files that it includes.
-    pub fn read_unit(&mut self, folder: &Path) {
+    /// Only the units below a folder, with those that Terragrunt has generated from a stack.
+    pub fn read_units(&mut self, top: &Path, file_name: &OsStr) {
+        let mut folders = vec![top.to_owned()];
+        while let Some(folder) = folders.pop() {
+            let below = entries(&folder).unwrap_or_default().into_iter().map(|(_, path)| path);
+            for path in below.chain([folder.join(".terragrunt-stack")]) {
+                if path.is_dir() && !path.is_symlink() {
+                    folders.push(path);
+                } else if path.ends_with(file_name) {
+                    self.read_unit(&path);
+                }
+            }
+        }
+    }
+
+    /// From its own file, with those that it includes or reads.
+    pub fn read_unit(&mut self, own: &Path) {
+        let folder = own.parent().unwrap_or(own);
         let Entry::Vacant(entry) = self.units.0.entry(folder.to_owned()) else { return };
-        let (own, unit) = (folder.join(UNIT_FILE), entry.insert(Unit::default()));
-        add_file(&mut unit.module, &own);
+        let unit = entry.insert(Unit::default());
+        add_file(&mut unit.module, own);
         for included in unit.includes(folder, &Path::exists) {
             match included {
                 Some(path) => add_file(&mut unit.module, &path),
                 None => unit
                     .module
                     .faults
-                    .push(format!("{}: the path of an `include` is computed", shown(&own))),
+                    .push(format!("{}: the path of an `include` is computed", shown(own))),
             }
         }
+        let mut read = Module::default();
+        unit.files_read(folder, &Path::exists).iter().for_each(|path| add_file(&mut read, path));
+        read.files.into_iter().for_each(|file| unit.add_file_read(file));
         unit.find_dependencies(folder, &Path::exists);
     }
 

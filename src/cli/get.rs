@@ -1,9 +1,13 @@
 //! `outcrop get` and `outcrop whoami`.
 
+use std::collections::BTreeMap;
+
 use clap::Args;
 use reqwest::Method;
+use serde::Deserialize;
 
 use super::client::Client;
+use super::value_formats::Format;
 use super::{Outcome, output};
 use crate::api::bodies::{self, Deprecations, Output, Values};
 
@@ -15,6 +19,9 @@ pub struct Get {
     /// Print only the value, with no line end: a string as it is, anything else as JSON
     #[arg(long, env = "OUTCROP_RAW", requires = "output", conflicts_with = "json")]
     raw: bool,
+    /// Print the values for another program. It fails where `terraform_remote_state` would
+    #[arg(long, env = "OUTCROP_GET_FORMAT", conflicts_with_all = ["json", "raw"])]
+    format: Option<Format>,
     /// An earlier release
     #[arg(long, env = "OUTCROP_RELEASE", value_name = "N")]
     release: Option<u64>,
@@ -25,12 +32,21 @@ pub struct Get {
     client: Client,
 }
 
+#[derive(Deserialize)]
+struct StateOutputs<'a> {
+    #[serde(borrow)]
+    outputs: BTreeMap<String, Output<'a>>,
+}
+
 impl Get {
     pub async fn run(self) -> Outcome {
-        let path: Vec<_> = ["producers", &self.producer, "outputs"]
-            .into_iter()
-            .chain(self.output.as_deref())
-            .collect();
+        // A file of values cannot show what is withheld, and a default would stand in for that.
+        let as_state = self.format.is_some() && self.output.is_none();
+        let path: Vec<_> =
+            ["producers", &self.producer, if as_state { "state" } else { "outputs" }]
+                .into_iter()
+                .chain(self.output.as_deref())
+                .collect();
         let request = self
             .client
             .request(Method::GET, &path)?
@@ -43,6 +59,20 @@ impl Get {
             output::warn(&format!(
                 "note: the producer is {freshness}, so its state may be newer than this"
             ));
+        }
+        if let Some(format) = self.format {
+            let outputs = match self.output {
+                Some(name) => [(name, reply.parse()?)].into(),
+                None => reply.parse::<StateOutputs>()?.outputs,
+            };
+            for (name, Output { deprecated, .. }) in &outputs {
+                deprecated.iter().for_each(|message| {
+                    output::warn(&output::deprecation(&self.producer, name, message))
+                });
+            }
+            return output::print(
+                &format.write(&outputs.into_iter().map(|(name, it)| (name, it.value)).collect())?,
+            );
         }
         let deprecated = match self.output.clone() {
             Some(name) => Some(name).zip(reply.parse::<Output>()?.deprecated).into_iter().collect(),

@@ -28,11 +28,10 @@ pub struct Graph {
     #[arg(long, env = "OUTCROP_POLICIES", value_name = "DIR")]
     policies: Option<PathBuf>,
     /// The server
-    #[arg(long, env = "OUTCROP_URL", required_unless_present = "policies")]
+    #[arg(long, env = "OUTCROP_URL", default_value = super::saved_login::url())]
     url: Option<Url>,
     /// An operator's JWT. Prefer the variable: other users can see arguments
     #[arg(long, env = "OUTCROP_TOKEN", hide_env_values = true)]
-    #[arg(required_unless_present = "policies")]
     token: Option<String>,
     /// Print nodes, edges and cycles as JSON
     #[arg(long, env = "OUTCROP_JSON")]
@@ -54,8 +53,8 @@ impl Graph {
                 draw_folder(folder, around.as_ref())?
             }
             None => {
-                let (url, token) = self.url.zip(self.token).context("give --url and --token")?;
-                let client = Client { url, token, json: self.json };
+                let url = self.url.context("give --url and --token, or --policies")?;
+                let client = Client { url, token: self.token, json: self.json };
                 let request = client.request(Method::GET, &["admin", "graph"])?;
                 let around = [("producer", self.producer), ("consumer", self.consumer)];
                 client.send(request.query(&around)).await?.parse()?

@@ -14,6 +14,7 @@ mod graph;
 mod impact;
 mod inspect;
 mod keys;
+mod login;
 mod migrate;
 mod operate;
 mod output;
@@ -22,12 +23,16 @@ mod policy;
 mod purge;
 mod refresh;
 mod run_inputs;
+mod saved_login;
 mod scan;
 mod serve;
+mod sessions;
 mod status;
 mod style;
 mod terragrunt;
+mod token_source;
 mod triggers;
+mod value_formats;
 mod verify;
 
 use std::process::ExitCode;
@@ -59,6 +64,12 @@ enum Command {
     Migrate(migrate::Migrate),
     /// Run Terraform with the CI job's token in its environment
     Exec(exec::Exec),
+    /// Print the variables that `exec` would set, for `eval`
+    Env(exec::Env),
+    /// Sign in with a browser, and use that session in every command
+    Login(login::Login),
+    /// End that session
+    Logout,
     /// Try every issuer, source and mirror without writing, and say what to fix
     Doctor(doctor::Doctor),
     /// Read a producer's outputs from a server
@@ -100,6 +111,9 @@ enum Command {
     /// List, show and replay what triggers have sent (operators)
     #[command(subcommand)]
     Deliveries(triggers::Deliveries),
+    /// List and end sessions (operators)
+    #[command(subcommand)]
+    Sessions(sessions::Sessions),
     /// Make a key pair, for teams with no OIDC issuer
     Keygen(keys::Keygen),
     /// Sign a token with such a key
@@ -121,6 +135,10 @@ impl Command {
             Self::Scan(command) => command.run().await,
             Self::Migrate(command) => command.run().await,
             Self::Exec(command) => command.run().await,
+            Self::Env(command) => command.run().await,
+            Self::Login(command) => command.run().await,
+            Self::Logout => login::log_out().await,
+            Self::Sessions(command) => command.run().await,
             Self::Doctor(command) => command.run().await,
             Self::Get(command) => command.run().await,
             Self::Catalog(command) => command.run().await,
@@ -150,8 +168,8 @@ impl Command {
 /// Runs the command that the process's arguments name.
 pub fn run() -> ExitCode {
     let command = async {
-        match terragrunt::session::Session::of_this_process() {
-            Some((session, real)) => terragrunt::stand_in::run(session, real).await,
+        match terragrunt::setup::Setup::of_this_process() {
+            Some((setup, real)) => terragrunt::stand_in::run(setup, real).await,
             None => Arguments::parse().command.run().await,
         }
     };

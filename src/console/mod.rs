@@ -4,6 +4,7 @@ mod attention;
 mod cookies;
 mod frame;
 mod graph;
+mod login;
 mod outcome;
 mod pages;
 mod paging;
@@ -45,6 +46,8 @@ pub fn routes(app: &mut web::ServiceConfig) {
         .route("/sign-in/start", get().to(sign_in::start))
         .route("/sign-in/callback", get().to(sign_in::by_code))
         .route("/sign-in/link", get().to(sign_in::by_link))
+        .route("/sign-in/command-line", get().to(login::start))
+        .route("/sign-in/token", post().to(login::token))
         .route("/sign-out", post().to(sign_in::sign_out))
         .route("/producers", get().to(lists::producers))
         .route("/producers/{producer}", get().to(producer::page))

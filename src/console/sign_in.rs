@@ -8,9 +8,10 @@ use actix_web::web::{Data, Payload, Query};
 use actix_web::{HttpRequest, HttpResponse};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use maud::html;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::cookies::{cookie, removal, with};
+use super::login::Login;
 use super::parts::href;
 use super::visit::{FormToken, SESSION_COOKIE, Visit, not_an_operator, turn_away};
 use super::{Answer, HOME, HTML, frame, redirect};
@@ -29,7 +30,16 @@ const CHALLENGE_COOKIE: &str = "__Host-outcrop-challenge";
 /// Leaves room in a cookie.
 const MAX_NEXT_BYTES: usize = 1024;
 
-type Shared = Data<Arc<Broker>>;
+pub type Shared = Data<Arc<Broker>>;
+
+/// What a sign-in at the provider is for.
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Purpose {
+    /// With the page to go to.
+    Console(String),
+    CommandLine(Login),
+}
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -58,7 +68,7 @@ fn failed(detail: impl Into<String>) -> Problem {
     Problem::new(StatusCode::UNAUTHORIZED, "sign_in_failed", detail)
 }
 
-fn refused(refusal: Refusal) -> Problem {
+pub fn refused(refusal: Refusal) -> Problem {
     // A provider's failure is worded for anyone; the database's is not.
     let is_public =
         matches!(&refusal, Refusal::Unconfirmed(doubt) if doubt.code == "issuer_unavailable");
@@ -111,8 +121,12 @@ pub async fn by_link(broker: Shared, request: HttpRequest) -> Answer {
 
 pub async fn start(broker: Shared, request: HttpRequest) -> Answer {
     let Fields { next, .. } = query(&request)?;
+    send_to_provider(&broker, Purpose::Console(destination(&next).to_owned())).await
+}
+
+pub async fn send_to_provider(broker: &Broker, purpose: Purpose) -> Answer {
     let (url, challenge) = broker.sessions.start_sign_in().await.map_err(refused)?;
-    let kept = serde_json::to_vec(&(challenge, destination(&next))).map_err(Problem::internal)?;
+    let kept = serde_json::to_vec(&(challenge, purpose)).map_err(Problem::internal)?;
     let mut cookie = cookie(CHALLENGE_COOKIE, BASE64_URL_SAFE_NO_PAD.encode(kept));
     cookie.set_max_age(Duration::minutes(10));
     with(redirect(url.as_str()), &cookie)
@@ -126,14 +140,29 @@ pub async fn by_code(broker: Shared, request: HttpRequest) -> Answer {
     }
     let kept = request.cookie(CHALLENGE_COOKIE).and_then(|cookie| {
         let json = BASE64_URL_SAFE_NO_PAD.decode(cookie.value()).ok()?;
-        serde_json::from_slice::<(Challenge, String)>(&json).ok()
+        serde_json::from_slice::<(Challenge, Purpose)>(&json).ok()
     });
-    let (challenge, next) =
+    let (challenge, purpose) =
         kept.filter(|(challenge, _)| challenge.state == state).ok_or_else(|| {
             failed("This sign-in was not started in this browser, or took over ten minutes.")
         })?;
     let applicant = broker.sessions.applicant_by_code(&code, &challenge).await;
-    with(enter(&broker, &request, applicant, &next).await?, &removal(CHALLENGE_COOKIE))
+    let answer = match purpose {
+        Purpose::Console(next) => enter(&broker, &request, applicant, &next).await,
+        Purpose::CommandLine(login) => {
+            login.finish(&broker, &noted(&request, applicant)?.caller).await
+        }
+    };
+    with(answer?, &removal(CHALLENGE_COOKIE))
+}
+
+fn noted(
+    request: &HttpRequest,
+    applicant: Result<Applicant, Refusal>,
+) -> Result<Applicant, Problem> {
+    let applicant = applicant.map_err(|refusal| turn_away(request, refused(refusal)))?;
+    Trail::note(request, |trail| trail.caller = Some(applicant.caller.clone()));
+    Ok(applicant)
 }
 
 async fn enter(
@@ -142,8 +171,7 @@ async fn enter(
     applicant: Result<Applicant, Refusal>,
     next: &str,
 ) -> Answer {
-    let applicant = applicant.map_err(|refusal| turn_away(request, refused(refusal)))?;
-    Trail::note(request, |trail| trail.caller = Some(applicant.caller.clone()));
+    let applicant = noted(request, applicant)?;
     let key = broker.sessions.sign_in(&applicant).await.map_err(|refusal| match refusal {
         Refusal::Forbidden => not_an_operator(&applicant.caller),
         other => refused(other),

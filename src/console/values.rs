@@ -1,17 +1,16 @@
 //! Shareable values, their types and their differences. Values stay text, so numbers stay exact.
 
-use std::time::Duration;
-
 use actix_web::HttpRequest;
 use maud::{Markup, html};
 use serde_json::Value;
 use serde_json::value::RawValue;
-use similar::{ChangeTag, TextDiff};
+use similar::ChangeTag;
 
 use super::paging;
 use super::parts::{Tone, badge, counted, nothing, withheld};
 use crate::broker::operator::diffs::{Diff, OutputDiff, TypedValue};
 use crate::guard::{Reason, Shareable};
+use crate::line_diff;
 
 const MAX_INLINE_CHARS: usize = 100;
 const MAX_SHOWN_CHARS: usize = 20_000;
@@ -131,13 +130,10 @@ fn difference(name: &str, OutputDiff { before, after }: &OutputDiff) -> Markup {
         side.as_ref().map(lines).unwrap_or_default()
     };
     let (before, after) = (text(before), text(after));
-    let diff =
-        TextDiff::configure().timeout(Duration::from_millis(100)).diff_lines(&before, &after);
     let mut lines = Vec::new();
-    for (index, group) in diff.grouped_ops(3).iter().enumerate() {
+    for (index, hunk) in line_diff::hunks(&before, &after, 3).into_iter().enumerate() {
         lines.extend((index > 0).then_some((ChangeTag::Equal, "…")));
-        let changes = group.iter().flat_map(|operation| diff.iter_changes(operation));
-        lines.extend(changes.map(|change| (change.tag(), change.value().trim_end())));
+        lines.extend(hunk.lines);
     }
     html! {
         div.diff {

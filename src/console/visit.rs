@@ -152,9 +152,13 @@ fn name_of(caller: &Caller) -> &str {
 }
 
 pub fn not_an_operator(caller: &Caller) -> Problem {
+    not_matched("The console is for operators", caller)
+}
+
+pub fn not_matched(rule: &str, caller: &Caller) -> Problem {
     let claims = Vec::from_iter(caller.principal.claims.keys().map(String::as_str)).join(", ");
     let detail = format!(
-        "The console is for operators, and {} matches none in the policy. The token has these \
+        "{rule}, and {} matches none in the policy. The token has these \
          claims: {claims}.",
         name_of(caller)
     );

@@ -12,6 +12,8 @@ const IN_QUERY: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'/').remove(b':').remove(b'*');
 /// In Terraform's notation for a regular expression.
 const USER_AND_PASSWORD: &str = "///[^/]*@/";
+/// It may be a credential. Something stays in its place, so that no other state is read instead.
+const QUERY: &str = "/[?].*/";
 
 /// An argument in `config`, and what it means to leave that out or null, if that is allowed.
 type Parameter = (&'static str, Option<&'static str>);
@@ -102,7 +104,17 @@ fn member(object: &Expr, key: &str, is_required: bool) -> Result<Expr, String> {
                 && function == "lookup"
                 && arguments.get(1..) == Some(&[text(key), Expr::Null]) =>
         {
-            Expr::Access(arguments[0].clone().into(), vec![Step::Attribute(key.to_owned())])
+            let object = match &arguments[0] {
+                Expr::Call(function, maps)
+                    if function == "merge"
+                        && maps.len() == 2
+                        && maps[1] == Expr::Object(Vec::new()) =>
+                {
+                    &maps[0]
+                }
+                object => object,
+            };
+            Expr::Access(object.clone().into(), vec![Step::Attribute(key.to_owned())])
         }
         found => found,
     })
@@ -130,16 +142,11 @@ fn member_or(object: &Expr, key: &str, otherwise: Expr) -> Result<Expr, String> 
                 (one, other) => Expr::Choice([condition.clone(), one, other].into()),
             }
         }
-        // An outer member that may be absent.
-        Expr::Call(function, arguments)
-            if function == "lookup" && arguments.get(2) == Some(&Expr::Null) =>
-        {
-            call(
-                "lookup",
-                [call("merge", [object.clone(), Expr::Object(Vec::new())]), text(key), otherwise],
-            )
-        }
-        _ => call("lookup", [object.clone(), text(key), otherwise]),
+        // With `merge`, it may be null.
+        _ => call(
+            "lookup",
+            [call("merge", [object.clone(), Expr::Object(Vec::new())]), text(key), otherwise],
+        ),
     })
 }
 
@@ -170,7 +177,10 @@ fn without_credentials(address: Expr) -> Result<Expr, String> {
         _ if address.has(&may_hold_one) => {
             Err("`address` has a password or a query, which may be a credential".into())
         }
-        _ => Ok(call("replace", [address, text(USER_AND_PASSWORD), text("//")])),
+        _ => {
+            let address = call("replace", [address, text(USER_AND_PASSWORD), text("//")]);
+            Ok(call("replace", [address, text(QUERY), text("?left-out")]))
+        }
     }
 }
 
@@ -182,6 +192,9 @@ fn has_other_settings(expression: &Expr) -> bool {
         |name: &str| !Backend::needs(name) && TELLTALES.iter().any(|word| name.contains(word));
     match expression {
         Expr::Object(_) => expression.members().iter().any(|(name, _)| is_private(name)),
+        Expr::Call(function, _) if function == "zipmap" || function == "map" => {
+            expression.has(&|it: &Expr| it.text().is_some_and(is_private))
+        }
         Expr::Call(function, arguments) if function.ends_with("decode") => {
             arguments.iter().any(|it| {
                 matches!(it, Expr::Text(_) | Expr::Template(_) | Expr::Other(Form::Template(_), _))

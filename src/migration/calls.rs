@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::UNIT_FILE;
 use crate::policy::plain_path;
 
 const CACHE: &str = ".terragrunt-cache";
@@ -12,10 +13,14 @@ const CACHE: &str = ".terragrunt-cache";
 #[derive(Serialize, Deserialize)]
 pub struct Invocation {
     pub folder: PathBuf,
+    /// A unit's file, from its folder.
+    pub file: PathBuf,
     /// Whether it may run other units than the one in that folder.
     pub runs_many: bool,
     /// With `--graph` those need not be under the folder.
     reaches_out: bool,
+    /// Whether it runs the units that depend on this one, from anywhere in the repository.
+    pub runs_dependents: bool,
     asks_for_init: bool,
     asks_for_output: bool,
 }
@@ -48,6 +53,12 @@ impl Invocation {
                 || ["--all", "-a", "run-all", "stack"].into_iter().any(has)
                 || is_on("TG_ALL"),
             reaches_out: reaches_out || selects,
+            runs_dependents: has("--graph") || is_on("TG_GRAPH"),
+            file: Self::flag(arguments, "--config")
+                .map(|(_, it)| it.to_owned())
+                .or_else(|| variable("TG_CONFIG"))
+                .unwrap_or(UNIT_FILE.into())
+                .into(),
             asks_for_init: has("init"),
             asks_for_output: has("output"),
         }

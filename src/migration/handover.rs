@@ -5,7 +5,7 @@ use std::ffi::OsString;
 
 use super::{Destination, Stack, Target, Transport};
 
-const PASSWORD: &str = "TF_HTTP_PASSWORD";
+pub const PASSWORD: &str = "TF_HTTP_PASSWORD";
 
 #[derive(Default)]
 pub struct Handover {

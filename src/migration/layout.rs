@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 
 use super::file::{self, Argument, BYTE_ORDER_MARK, File, RemoteState};
+use crate::line_diff::{self, Hunk};
 
 pub type Edit = (Range<usize>, String);
 
@@ -29,9 +30,15 @@ impl Rewritten {
         }
         let diff = File::parse(&file.path, &after).map(|edited| {
             let (before, after) = (shown(file), shown(&edited));
-            let diff = similar::TextDiff::from_lines(before.as_str(), after.as_str());
             // More context could leave the block, and show a provider's credentials.
-            diff.unified_diff().context_radius(1).to_string()
+            let hunks = line_diff::hunks(&before, &after, 1).into_iter().flat_map(
+                |Hunk { header, lines }| {
+                    [header + "\n"]
+                        .into_iter()
+                        .chain(lines.into_iter().map(|(tag, line)| format!("{tag}{line}\n")))
+                },
+            );
+            String::from_iter(hunks)
         });
         let mark = if file.has_byte_order_mark { BYTE_ORDER_MARK } else { "" };
         let (before, after) = (format!("{mark}{}", file.text), format!("{mark}{after}"));

@@ -50,6 +50,11 @@ fn an_address_has_the_blocks_expressions_and_no_credential_and_the_way_back_is_e
             r#"merge(local.c, { key = "k", role_arn = "canary" })"#,
             "s3?bucket=${urlencode(local.c.bucket)}&key=k",
         ),
+        (
+            "gcs",
+            r#"merge({ bucket = "b" }, var.or_null, { prefix = "p" })"#,
+            r#"gcs?bucket=${urlencode(lookup(merge(var.or_null, {}), "bucket", "b"))}&prefix=p"#,
+        ),
         ("gcs", r#"{ bucket = "b", prefix = null }"#, "gcs?bucket=b"),
         (
             "remote",
@@ -79,6 +84,9 @@ fn what_a_fallback_could_hide_is_required_in_the_address() {
         ("@.a", ""),
         ("@.a.b[0]", ""),
         ("try(@.a, @.b, 1)", "&uses=a,b"),
+        ("try(local.sizes[@.a], 1)", "&uses=a"),
+        ("try({ (@.a) = 1 }.x, 1)", "&uses=a"),
+        ("try({ x = @.a, y = @.b }, { x = 1 }).x", "&uses=a,b"),
         ("can(@.a)", "&uses=a"),
         (r#"lookup(@, "a", 1)"#, "&uses=a"),
         ("merge({ a = 1 }, @).a", "&uses=a"),
@@ -98,4 +106,15 @@ fn a_block_whose_address_was_edited_is_not_reverted_to_the_old_state() {
         moved(&after.replace("bucket=b", "bucket=c"), true).0,
         Decision::LeftAlone { .. }
     ));
+}
+
+#[test]
+fn what_would_copy_a_credential_or_not_parse_is_left_alone() {
+    for config in [
+        r#"zipmap(["bucket", "credentials"], ["b", "canary"])"#,
+        "{ bucket = \"b\" } /* two\nlines */",
+    ] {
+        let (decision, _) = moved(&stack("gcs", config, "@.a"), false);
+        assert!(matches!(decision, Decision::LeftAlone { .. }), "{config}");
+    }
 }

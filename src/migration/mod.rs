@@ -35,7 +35,7 @@ mod verdict;
 pub use calls::{Invocation, Treatment, unit_of};
 pub use draft::draft;
 pub use file::File;
-pub use handover::Handover;
+pub use handover::{Handover, PASSWORD};
 pub use inputs::{Arguments, Inputs};
 pub use layout::Rewritten;
 pub use pairing::Pair;

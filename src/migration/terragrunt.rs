@@ -1,12 +1,13 @@
 //! Terragrunt's units. Their files say which outputs they use, and only Terragrunt itself can say where
 //! their states are.
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
-use super::expression::Expr;
+use super::expression::{Expr, Step};
 use super::file::{DataSource, File, Layout, RemoteState, argument};
 use super::place::{Backend, Target};
 use super::stack::{Instance, Read};
@@ -15,6 +16,7 @@ use super::{Module, Stack, usage};
 use crate::policy::plain_path;
 
 pub const UNIT_FILE: &str = "terragrunt.hcl";
+pub(super) const READ_CONFIG: &str = "read_terragrunt_config";
 /// The value of every output, while Terragrunt is asked about a unit that has no mocks.
 const MADE_UP: &str = "made-up-by-outcrop";
 const NOT_ASKED: &str = "only Terragrunt knows where its state is, and --terragrunt asks it";
@@ -27,7 +29,9 @@ pub struct Units(pub BTreeMap<PathBuf, Unit>);
 pub struct Unit {
     /// Its own file, and then those that it includes.
     pub module: Module,
-    /// By the dependency's name, where that is known.
+    /// The folders that the relative paths of some of those files start at, in place of its own.
+    starts: BTreeMap<PathBuf, PathBuf>,
+    /// By the dependency's name. What is computed of a path is `*`.
     dependencies: BTreeMap<String, PathBuf>,
     /// `None` until Terragrunt has been asked. Then it has no kind if the unit's module has the backend.
     backend: Option<Backend>,
@@ -82,28 +86,71 @@ impl Unit {
             [(_, labelled @ Expr::Object(_))] => *labelled,
             _ => body,
         });
-        bodies.map(|body| self.path(argument(body, "path"), folder, exists)).collect()
+        bodies.map(|body| self.known_path(argument(body, "path"), folder, exists)).collect()
     }
 
-    /// Once the included files are there. Its own file comes last, since what it says counts.
+    /// The files that it reads with a function, as far as their paths are known.
+    pub fn files_read(&self, folder: &Path, exists: Exists) -> Vec<PathBuf> {
+        let paths = RefCell::new(Vec::new());
+        for (_, value) in self.module.files.iter().flat_map(|file| &file.locals) {
+            value.has(&|it| {
+                if let Expr::Call(function, arguments) = it
+                    && function == READ_CONFIG
+                {
+                    paths.borrow_mut().extend(self.known_path(arguments.first(), folder, exists));
+                }
+                false
+            });
+        }
+        paths.into_inner()
+    }
+
+    /// Such a file counts only for its dependencies.
+    pub fn add_file_read(&mut self, file: File) {
+        if !file.remote_states.is_empty() && !self.starts.contains_key(&file.path) {
+            self.starts.insert(file.path.clone(), file.path.with_file_name(""));
+            self.module.files.push(file);
+        }
+    }
+
+    /// Once the other files are there. Its own file comes last, since what it says counts.
     pub fn find_dependencies(&mut self, folder: &Path, exists: Exists) {
-        let blocks = self.module.files.iter().rev().flat_map(|file| &file.remote_states);
-        let paths = blocks.filter_map(|block| {
-            Some((
-                block.name.clone(),
-                self.path(argument(&block.body, "config_path"), folder, exists)?,
-            ))
+        let blocks = Vec::from_iter(self.module.remote_states());
+        let paths = blocks.into_iter().rev().filter_map(|(file, block)| {
+            let start = self.starts.get(&file.path).map_or(folder, PathBuf::as_path);
+            let path = self.path(argument(&block.body, "config_path")?, file, start, exists);
+            Some((block.name.clone(), unit_folder(&path)))
         });
-        self.dependencies = paths.map(|(name, path)| (name, unit_folder(&path))).collect();
+        self.dependencies = paths.collect();
+        let names_one = |it: &Expr| matches!(it, Expr::Access(_, steps) if steps.contains(&Step::Attribute("dependency".into())));
+        let mut all =
+            self.module.files.iter().flat_map(|file| {
+                file.other_blocks.iter().chain(file.locals.iter().map(|(_, it)| it))
+            });
+        if self.starts.is_empty() && all.any(|it| it.has(&names_one)) {
+            self.module.faults.push(format!(
+                "{}: it uses a dependency of a file that was not found",
+                folder.display()
+            ));
+        }
     }
 
-    fn path(&self, path: Option<&Expr>, folder: &Path, exists: Exists) -> Option<PathBuf> {
+    fn known_path(&self, path: Option<&Expr>, folder: &Path, exists: Exists) -> Option<PathBuf> {
+        Some(self.path(path?, self.module.files.first()?, folder, exists))
+            .filter(|path| path.is_absolute())
+    }
+
+    /// It starts with `*` if any of it is computed.
+    fn path(&self, path: &Expr, file: &File, folder: &Path, exists: Exists) -> PathBuf {
         let find = |name: &str, skipped| {
             folder.ancestors().skip(skipped).map(|it| it.join(name)).find(|it| exists(it))
         };
         let functions = |function: &str, arguments: &[Value]| {
             let path = match function {
                 "get_terragrunt_dir" | "get_original_terragrunt_dir" => folder.to_owned(),
+                "get_parent_terragrunt_dir" => {
+                    file.path.parent().filter(|it| *it != folder)?.to_owned()
+                }
                 "get_repo_root" | "get_path_to_repo_root" => find(".git", 0)?.parent()?.to_owned(),
                 "find_in_parent_folders" => {
                     find(arguments.first().map_or(Some(UNIT_FILE), Value::text)?, 1)?
@@ -113,7 +160,14 @@ impl Unit {
             Some(Value::Text(path.to_str()?.to_owned()))
         };
         let scope = Scope { functions: &functions, ..Scope::of(&self.module, folder, folder) };
-        Some(plain_path(&folder.join(scope.evaluate(path).text()?)))
+        match scope.evaluate(Some(path)) {
+            Value::Text(known) => plain_path(&folder.join(known)),
+            computed => {
+                let end =
+                    computed.pattern().rsplit('*').next().unwrap_or_default().trim_end_matches('/');
+                format!("*{}", end.rsplit("..").next().unwrap_or_default()).into()
+            }
+        }
     }
 
     pub fn dependencies(&self) -> impl Iterator<Item = &PathBuf> {
@@ -194,32 +248,23 @@ impl Units {
         serde_json::Value::from_iter(used.chain([MADE_UP.to_owned()]).map(output)).to_string()
     }
 
-    /// For each dependency's folder, the outputs for which a mock or a fallback would silently stand in.
-    /// Then a warning for each such dependency whose folder is not known.
-    pub fn may_be_missed(&self) -> (BTreeMap<PathBuf, BTreeSet<String>>, Vec<String>) {
-        let (mut by_folder, mut warnings) = (BTreeMap::<_, BTreeSet<_>>::new(), Vec::new());
+    /// By a pattern for dependencies' folders, the outputs for which a mock or a fallback would silently
+    /// stand in.
+    pub fn may_be_missed(&self) -> BTreeMap<PathBuf, BTreeSet<String>> {
+        let mut by_folder = BTreeMap::<_, BTreeSet<_>>::new();
         for (folder, unit) in &self.0 {
             for (_, block, uses) in unit.traced(folder) {
-                let names = Vec::from_iter(
-                    uses.may_be_missed
-                        .into_iter()
-                        .chain(uses.all_may_be_missed.then(|| "*".into())),
-                );
-                match unit.dependencies.get(&block.name) {
-                    Some(dependency) => {
-                        by_folder.entry(dependency.clone()).or_default().extend(names)
-                    }
-                    None if names.is_empty() => {}
-                    None => warnings.push(format!(
-                        "{}: the `config_path` of {} is computed",
-                        folder.display(),
-                        block.name
-                    )),
-                }
+                let names = uses
+                    .may_be_missed
+                    .into_iter()
+                    .chain(uses.all_may_be_missed.then(|| "*".into()));
+                by_folder
+                    .entry(unit.dependencies.get(&block.name).cloned().unwrap_or("*".into()))
+                    .or_default()
+                    .extend(names);
             }
-            warnings.extend(unit.module.faults.iter().cloned());
         }
-        (by_folder, warnings)
+        by_folder
     }
 
     /// Adds the units to the stacks. One that has Terraform files in its own folder is among those already.

@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::layout::{Edit, Rewritten};
+use super::layout::{self, Edit, Rewritten};
 use super::place::{Place, Target, Transport};
 use super::rewrite::{self, Destination};
 use super::stack::Read;
 use super::usage::Uses;
-use super::{Facts, Stack};
+use super::{Facts, File, Stack};
 use crate::policy::{Consumer, Grant, Producer, Source};
 
 const BY_LOCATION: &str = "Use --by-location";
@@ -122,6 +122,15 @@ impl<'a> Judge<'a> {
                     Direction::ByLocation(destination) => self.by_location(&reads, destination),
                     Direction::Back => self.revert(read),
                 };
+                let decided = decided.and_then(|(decision, edits)| {
+                    match File::parse(path, &layout::apply(&read.file.text, edits.clone())) {
+                        Ok(_) => Ok((decision, edits)),
+                        Err(_) => left(
+                            "the result would not parse",
+                            "Move any `/* */` comment out of the block",
+                        ),
+                    }
+                });
                 let decision = decided.map(|(decision, edits)| {
                     file = Some(read.file);
                     changes.push((read.block, edits));

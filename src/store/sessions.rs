@@ -1,4 +1,4 @@
-//! The console's sessions, by the digest of their key.
+//! Sessions of every kind, by the digest of their key.
 
 use super::{Result, Store};
 use crate::auth::Proof;
@@ -34,9 +34,23 @@ impl Store {
         Ok(query.fetch_all(&self.reader).await?)
     }
 
-    pub async fn end_session(&self, digest: &str) -> Result<()> {
+    /// Each one's digest, proof and expiry, the oldest first.
+    pub async fn sessions(&self) -> Result<Vec<(String, Proof, i64)>> {
+        let query = "SELECT digest, proof, expires_at FROM console_sessions WHERE expires_at > $1 ORDER BY expires_at";
+        let rows: Vec<(String, String, i64)> = sqlx::query_as(query)
+            .bind(crate::time::now().as_second())
+            .fetch_all(&self.reader)
+            .await?;
+        rows.into_iter()
+            .map(|(digest, proof, expires_at)| {
+                Ok((digest, serde_json::from_str(&proof)?, expires_at))
+            })
+            .collect()
+    }
+
+    /// Returns `false` if it had ended already.
+    pub async fn end_session(&self, digest: &str) -> Result<bool> {
         let query = sqlx::query("DELETE FROM console_sessions WHERE digest = $1");
-        query.bind(digest).execute(&self.writer).await?;
-        Ok(())
+        Ok(query.bind(digest).execute(&self.writer).await?.rows_affected() > 0)
     }
 }

@@ -17,7 +17,9 @@ const TEAMS: [&str; 2] = ["blue", OTHER];
 
 /// A method and route, the query, and the JSON or form. `TEAM` is whose things it asks for. The last
 /// says whether it is about one thing, and so must be refused for the other team's.
-const REQUESTS: [(&str, &str, &str, bool); 35] = [
+const REQUESTS: [(&str, &str, &str, bool); 37] = [
+    ("GET /v1/admin/sessions", "", "", false),
+    ("POST /v1/admin/sessions/{session}/end", "", "", true),
     ("GET /v1/admin/status", "", "", false),
     ("GET /v1/admin/status", "?producer=TEAM-net", "", true),
     ("GET /v1/admin/events", "?limit=1000", "", false),
@@ -95,6 +97,7 @@ fn scoped(subject: &str, team: &str) -> Value {
 /// have left. The other team's consumer reads both networks.
 async fn troubled_estate<'a>(site: &'a Site, ssm: &SsmServer, receiver: &Receiver) -> Server<'a> {
     site.operator("platform");
+    site.allow_sessions(json!("1h"));
     site.declare("operators", "team", scoped("team", "blue"));
     site.declare("alerts", "rival-alerts", receiver.trigger());
     for team in TEAMS {
@@ -163,12 +166,19 @@ async fn a_team_sees_and_acts_on_its_own_alone() {
                 fs::remove_file(site.path("states/blue-net.tfstate")).unwrap();
             }
             let hold = platform.post(&format!("/v1/producers/{owner}-net/refresh")).await.ok()["hold"]["id"].take();
+            server.client(&format!("{owner}-app")).post("/v1/sessions").await.ok();
+            let mut sessions = platform.get("/v1/admin/sessions").await.ok()["sessions"]
+                .as_array()
+                .unwrap()
+                .clone();
+            sessions.retain(|session| session["subject"] == format!("{owner}-app"));
             let fill = |text: &str| {
                 (text
                     .replace("{producer}", &producer)
                     .replace("{consumer}", "TEAM-app")
                     .replace("TEAM", owner))
                 .replace("{id}", delivery.as_str().unwrap())
+                .replace("{session}", sessions[0]["id"].as_str().unwrap())
                 .replace("HOLD", hold.as_str().unwrap_or_default())
             };
             let (method, path) = route.split_once(' ').unwrap();

@@ -131,3 +131,42 @@ fn scan_asks_terragrunt_only_when_told_to_and_contacts_no_backend() {
     assert!(draft.ends_with("      live-vpc: [id]\n      live-zone: [name, ttl]\n"), "{draft}");
     assert_eq!(closed.requests().len(), 0);
 }
+
+#[tokio::test]
+async fn no_way_of_naming_a_dependency_lets_something_stand_in_for_an_output_that_is_not_granted() {
+    let site = Site::with_network();
+    let (live, server) = (Live::new(&site, "http://127.0.0.1:9"), site.serve().await);
+    let state = site.path("states/network.tfstate");
+    site.write("live/net/terragrunt.hcl", "");
+    site.write(
+        "live/net/main.tf",
+        "terraform {\n backend \"local\" { path = \"/another.tfstate\" }\n}\n",
+    );
+    let dependency =
+        |path: &str, more| format!("dependency net {{\n config_path = {path}\n {more}\n}}\n");
+    let plain = dependency(&format!("{:?}", site.path("live/net")), "");
+    let merged =
+        "mock_outputs = { internal = 1 }\n mock_outputs_merge_strategy_with_state = \"shallow\"";
+    site.write("live/read.hcl", dependency(r#""net""#, ""));
+    site.write("live/included.hcl", dependency(r#""${get_parent_terragrunt_dir()}/net""#, merged));
+    let input =
+        |prefix| format!("inputs = {{ x = try({prefix}dependency.net.outputs.internal, 1) }}\n");
+    site.write(
+        "live/stack/terragrunt.stack.hcl",
+        "unit u {\n source = \"../template\"\n path = \"u\"\n}\n",
+    );
+    for (unit, file, text, folder, arguments) in [
+        ("a", "prod.hcl", plain.clone() + &input(""), "a", "plan --config prod.hcl"),
+        ("template", "terragrunt.hcl", plain + &input(""), "stack", "stack run plan"),
+        ("b", "terragrunt.hcl", "locals { d = read_terragrunt_config(\"../read.hcl\") }\n".to_owned() + &input("local.d."), "b", "plan"),
+        ("c", "terragrunt.hcl", "include i { path = \"../included.hcl\" }\ninputs = { x = dependency.net.outputs.internal }\n".into(), "c", "plan"),
+        ("d", "terragrunt.hcl", dependency(r#""${get_env("UP", "..")}/net""#, "") + &input(""), "d", "plan"),
+    ] {
+        site.write(&format!("live/{unit}/{file}"), text);
+        site.write(&format!("live/{unit}/main.tf"), "variable x {}\n");
+        let mut command = live.command(folder, &format!("outcrop exec --terragrunt -- terragrunt {arguments}"));
+        command.env("OUTCROP_URL", &server.url).env("OUTCROP_TOKEN", site.issuer.token("payments"));
+        command.env("TF_CLI_ARGS_init", format!("-backend-config=\"path={}\"", state.display()));
+        says(run(&mut command), 1, "network.tfstate with internal");
+    }
+}

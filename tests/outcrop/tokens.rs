@@ -10,6 +10,7 @@ const REFRESH: &str = "/v1/producers/{producer}/refresh";
 const IMPACT: &str = "/v1/producers/{producer}/impact";
 const EXPLAIN: &str = "/v1/explain";
 const BY_LOCATION: &str = "/v1/states/{backend}";
+const END_SESSION: &str = "/v1/sessions/end";
 const WHOAMI: &str = "/v1/whoami";
 
 /// Each route that needs a token, and a subject that may call it.
@@ -25,6 +26,10 @@ const ROUTES: &[(Method, &str, &str)] = &[
     (Method::GET, BY_LOCATION, "payments"),
     (Method::GET, WHOAMI, "payments"),
     (Method::GET, EXPLAIN, "payments"),
+    (Method::POST, "/v1/sessions", "payments"),
+    (Method::POST, END_SESSION, "payments"),
+    (Method::GET, "/v1/admin/sessions", "platform"),
+    (Method::POST, "/v1/admin/sessions/{session}/end", "platform"),
     (Method::GET, "/v1/admin/status", "platform"),
     (Method::POST, "/v1/admin/mirrors/purge", "platform"),
     (Method::GET, "/v1/admin/events", "platform"),
@@ -48,6 +53,7 @@ fn concrete(site: &Site, route: &str) -> String {
         .replace("{backend}", &format!("local?path={}", state.display()))
         .replace("{producer}", "network")
         .replace("{id}", "msg_0")
+        .replace("{session}", "0")
         .replace("{name}", "vpc_id")
         .replace(EXPLAIN, "/v1/explain?producer=network")
 }
@@ -85,6 +91,7 @@ pub fn flawed_tokens(issuer: &Issuer, subject: &str) -> Vec<(&'static str, Strin
 async fn every_route_refuses_every_bad_token() {
     let site = Site::with_network();
     site.operator("platform");
+    site.allow_sessions(json!("1h"));
     let server = site.serve().await;
     let anonymous = server.anonymous();
 
@@ -96,11 +103,14 @@ async fn every_route_refuses_every_bad_token() {
             // Only an operator gets as far as the missing body, or the producer that is in use.
             let posted = if route.ends_with("/forget") { 409 } else { 400 };
             let found = if method == Method::GET { 200 } else { posted };
-            let status = if route.contains("/deliveries/{id}") { 404 } else { found };
+            let status =
+                if route.contains("{id}") || route.contains("{session}") { 404 } else { found };
             assert_eq!(allowed.status, status, "{route}");
             bearing(&site.issuer.token("payments")).await.assert_problem(403, "forbidden");
             let as_password = request().basic_auth("x", Some(site.issuer.token(subject)));
             Answer::to(as_password).await.assert_problem(401, "missing_token");
+        } else if *route == END_SESSION {
+            allowed.assert_problem(404, "no_such_session");
         } else {
             allowed.ok();
         }
@@ -120,6 +130,7 @@ async fn every_route_refuses_every_bad_token() {
         let ungranted = bearing(&site.issuer.token("stranger")).await;
         match *route {
             WHOAMI => assert_eq!(ungranted.ok()["consumers"], json!([])),
+            END_SESSION => ungranted.assert_problem(404, "no_such_session"),
             EXPLAIN => assert_eq!(ungranted.ok()["refusal"]["code"], "forbidden"),
             _ => ungranted.assert_problem(403, "forbidden"),
         }

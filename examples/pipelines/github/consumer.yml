@@ -46,14 +46,15 @@ jobs:
           curl --fail --silent --show-error --location --output "$RUNNER_TEMP/outcrop" "$DOWNLOAD"
           echo "$SHA256  $RUNNER_TEMP/outcrop" | sha256sum --check
           sudo install "$RUNNER_TEMP/outcrop" /usr/local/bin/
-      # Each `exec` asks GitHub for a token, which lasts about five minutes.
+      # Each `exec` asks GitHub for a token, which lasts about five minutes. With the issuer's
+      # `session_lifetime` in the policy, it is traded for a session that outlasts the command.
       - name: Plan
         run: |
           terraform init
           outcrop exec -- terraform plan -lock-timeout=3m -out=tfplan
-      # The saved plan has the values, so the apply needs no token.
+      # A data source may be read during the apply, so that needs a token too.
       - name: Apply
         if: env.STAGE == 'apply'
         run: |
           terraform show -json tfplan | outcrop exec -- outcrop verify -
-          terraform apply -lock-timeout=10m tfplan
+          outcrop exec -- terraform apply -lock-timeout=10m tfplan

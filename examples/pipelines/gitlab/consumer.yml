@@ -59,4 +59,5 @@ apply:
     - terraform init
     # The plan may be days old by now.
     - terraform show -json tfplan | outcrop verify -
-    - terraform apply tfplan
+    # A data source may be read during the apply.
+    - outcrop exec -- terraform apply tfplan

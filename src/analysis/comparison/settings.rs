@@ -33,6 +33,9 @@ fn settings(policy: &Policy) -> BTreeMap<(&'static str, &str, String), String> {
     for (name, issuer) in &policy.issuers {
         set("issuer", name.as_str(), "url", issuer.url.clone());
         set("issuer", name, "audience", listed(issuer.audiences.iter().map(String::as_str)));
+        if let Some(lifetime) = issuer.session_lifetime {
+            set("issuer", name, "session_lifetime", format!("{}s", lifetime.as_secs()));
+        }
         match &issuer.keys {
             KeySource::Discovery { .. } => None,
             KeySource::Url(url) => set("issuer", name, "jwks_url", url.to_string()),

@@ -40,6 +40,8 @@ struct Line<'a> {
     route: &'a str,
     issuer: Option<&'a str>,
     subject: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    session: Option<&'a str>,
     consumers: Vec<&'a str>,
     operators: &'a [String],
     producer: Option<&'a str>,
@@ -128,6 +130,7 @@ fn audit_line(
         route,
         issuer: caller.map(|caller| caller.issuer()),
         subject: caller.and_then(|caller| caller.subject()),
+        session: caller.and_then(|caller| caller.session.as_deref()),
         consumers: caller
             .iter()
             .flat_map(|caller| &caller.consumers)

@@ -10,6 +10,7 @@ mod outputs;
 mod producers;
 mod purge;
 mod service;
+pub mod sessions;
 mod states;
 pub mod triggers;
 
@@ -28,6 +29,10 @@ pub(super) fn configure(app: &mut web::ServiceConfig) {
         .service(only("/v1/catalog", get().to(producers::catalog)))
         .service(only("/v1/whoami", get().to(producers::whoami)))
         .service(only("/v1/explain", get().to(explain::own)))
+        .service(only("/v1/sessions", post().to(sessions::begin)))
+        .service(only("/v1/sessions/end", post().to(sessions::end_own)))
+        .service(only("/v1/admin/sessions", get().to(sessions::list)))
+        .service(only("/v1/admin/sessions/{session}/end", post().to(sessions::end)))
         .service(only("/v1/admin/status", get().to(admin::status)))
         .service(only("/v1/admin/mirrors/purge", post().to(purge::purge)))
         .service(only("/v1/admin/producers/{producer}/forget", post().to(admin::forget)))

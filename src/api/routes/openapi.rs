@@ -5,7 +5,7 @@ use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa::{Modify, OpenApi};
 use utoipa_swagger_ui::{Config, SwaggerUi};
 
-use super::{admin, explain, only, outputs, producers, service, states, triggers};
+use super::{admin, explain, only, outputs, producers, service, sessions, states, triggers};
 use crate::api::ProblemBody;
 
 #[derive(OpenApi)]
@@ -19,6 +19,7 @@ use crate::api::ProblemBody;
         admin::status, admin::diff, admin::approve, admin::acknowledge, admin::forget, admin::events, explain::other,
         triggers::list, triggers::test_trigger, triggers::resume_trigger,
         triggers::deliveries, triggers::delivery, triggers::replay,
+        sessions::begin, sessions::end_own, sessions::list, sessions::end,
         service::health, service::readiness, service::metrics,
     ),
     components(schemas(ProblemBody)),

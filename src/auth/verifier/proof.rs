@@ -1,4 +1,4 @@
-//! ID tokens, and callers that outlast their token in a console session.
+//! ID tokens, and callers that outlast their token in a session.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -17,7 +17,31 @@ pub struct Proof {
     made_at: Timestamp,
 }
 
+impl Proof {
+    pub fn made_at(&self) -> Timestamp {
+        self.made_at
+    }
+
+    pub fn issuer(&self) -> &str {
+        self.signed_by.first().map_or("", |(name, _)| name)
+    }
+
+    pub fn subject(&self) -> Option<&str> {
+        self.claims.get("sub")?.as_str()
+    }
+}
+
 impl Caller {
+    /// `expires_at` is in Unix seconds.
+    pub fn in_session(self, token: &str, id: &str, expires_at: i64) -> Self {
+        Self {
+            token: token.into(),
+            session: Some(id.to_owned()),
+            expires: expires_at as f64,
+            ..self
+        }
+    }
+
     pub fn proof(&self) -> Proof {
         let keys = self.signed_by.iter().map(|(_, key)| key.clone());
         Proof {

@@ -7,6 +7,7 @@ mod enrolling;
 mod folder;
 mod listing;
 mod queues;
+mod session_tokens;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,18 +20,22 @@ pub use folder::{LoadedPolicy, PolicyFolder};
 pub use listing::SHORTEST_LISTING_PAUSE;
 pub use queues::Queues;
 
+use self::session_tokens::SessionTokens;
 use super::refusal::Refusal;
-use crate::auth::Proof;
+use crate::auth::{Proof, is_session_token};
+use crate::store::Store;
 
 pub struct Config {
     active: ArcSwap<Active>,
     http: reqwest::Client,
+    session_tokens: SessionTokens,
 }
 
 impl Config {
     /// With no producers, consumers or issuers, until a policy is put in force.
-    pub(super) fn new(http: reqwest::Client) -> Arc<Self> {
-        Arc::new(Self { active: ArcSwap::from_pointee(Active::empty(&http)), http })
+    pub(super) fn new(http: reqwest::Client, store: Arc<Store>) -> Arc<Self> {
+        let session_tokens = SessionTokens::new(store);
+        Arc::new(Self { active: ArcSwap::from_pointee(Active::empty(&http)), http, session_tokens })
     }
 
     pub(super) fn active(&self) -> Arc<Active> {
@@ -43,7 +48,16 @@ impl Config {
 
     pub async fn authenticate(&self, token: &str) -> Result<Session, Refusal> {
         let active = self.active();
-        Ok(Session { caller: active.verifier.verify(token).await?, active, proof: None })
+        let caller = match is_session_token(token) {
+            true => self.session_tokens.verify(token, &active).await?,
+            false => active.verifier.verify(token).await?,
+        };
+        Ok(Session { caller, active, proof: None })
+    }
+
+    /// After a session has been ended here. Other replicas learn of that within a second.
+    pub(super) fn forget_session_tokens(&self) {
+        self.session_tokens.forget_all();
     }
 
     /// For a caller who proved who they are earlier.

@@ -8,12 +8,14 @@ pub mod lookups;
 pub mod purges;
 mod reporting;
 mod scope;
+mod session_list;
 mod sessions;
 pub mod status;
 
 use std::sync::Arc;
 
-pub use sessions::{Applicant, ConsoleSessions};
+pub use session_list::ListedSession;
+pub use sessions::{Applicant, SessionToken, Sessions};
 
 use super::cluster::Cluster;
 use super::config::{Config, Enroller, PolicyFolder, Queues, Session};

@@ -1,18 +1,20 @@
-//! Operators' sessions in the console. The database has only the digests of their keys, and every
-//! request is judged under the policy in force.
+//! Begins and ends sessions, in the console and for the API. The database has only the digests of their
+//! keys, and every request is judged under the policy in force.
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 use url::Url;
+use utoipa::ToSchema;
 
 use crate::auth::oidc::{self, Challenge, Directory, Provider};
-use crate::auth::{AuthError, Caller, random_key};
+use crate::auth::{AuthError, Caller, SessionKind, new_session_token, random_key};
 use crate::broker::base::Base;
 use crate::broker::cluster::Cluster;
 use crate::broker::config::{Active, Config, Session};
 use crate::broker::refusal::{Doubt, Refusal};
-use crate::digest;
 use crate::policy::{Console, OidcClient};
 use crate::store::Store;
 
@@ -23,13 +25,14 @@ pub struct Applicant {
     not_after: i64,
 }
 
-/// A link's key is not a session's, so that neither can stand in for the other.
-fn link_digest(key: &str) -> String {
-    format!("link:{}", digest::of(key))
-}
+/// Enough for a person to copy it.
+const CODE_LIFETIME_SECONDS: i64 = 300;
 
-fn ended() -> Refusal {
-    AuthError::Invalid("the session has ended".into()).into()
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct SessionToken {
+    pub token: String,
+    #[schema(value_type = String)]
+    pub expires_at: Timestamp,
 }
 
 /// Anyone can start a sign-in, so the details go to the log.
@@ -39,7 +42,7 @@ fn provider_failed(error: String) -> Refusal {
     Refusal::Unconfirmed(Doubt { code: "issuer_unavailable", detail: detail.into() })
 }
 
-pub struct ConsoleSessions {
+pub struct Sessions {
     config: Arc<Config>,
     cluster: Arc<Cluster>,
     store: Arc<Store>,
@@ -47,7 +50,7 @@ pub struct ConsoleSessions {
     providers: Directory,
 }
 
-impl ConsoleSessions {
+impl Sessions {
     pub(in crate::broker) fn new(
         base: &Base,
         config: Arc<Config>,
@@ -92,7 +95,7 @@ impl ConsoleSessions {
     }
 
     pub async fn applicant_by_link(&self, key: &str) -> Result<Applicant, Refusal> {
-        let (session, not_after) = self.stored_session(&link_digest(key)).await?;
+        let (session, not_after) = self.stored_session(&SessionKind::Link.digest(key)).await?;
         Ok(Applicant { caller: session.caller, not_after })
     }
 
@@ -100,7 +103,9 @@ impl ConsoleSessions {
     pub async fn sign_in_link(&self, token: &str) -> Result<String, Refusal> {
         let (Applicant { caller, not_after }, key) =
             (self.applicant_by_token(token).await?, random_key());
-        self.store.open_session(&link_digest(&key), &caller.proof(), not_after).await?;
+        self.store
+            .open_session(&SessionKind::Link.digest(&key), &caller.proof(), not_after)
+            .await?;
         Ok(key)
     }
 
@@ -112,19 +117,81 @@ impl ConsoleSessions {
         let lifetime = self.console_settings().session_lifetime.as_secs_f64().ceil() as i64;
         let expires_at = applicant.not_after.min(crate::time::now().as_second() + lifetime);
         let key = random_key();
-        self.store.open_session(&digest::of(&key), &applicant.caller.proof(), expires_at).await?;
+        self.store
+            .open_session(&SessionKind::Console.digest(&key), &applicant.caller.proof(), expires_at)
+            .await?;
         Ok(key)
     }
 
     pub async fn resume(&self, key: &str) -> Result<Session, Refusal> {
-        Ok(self.stored_session(&digest::of(key)).await?.0)
+        Ok(self.stored_session(&SessionKind::Console.digest(key)).await?.0)
     }
 
     pub async fn sign_out(&self, key: &str) -> Result<(), Refusal> {
-        Ok(self.store.end_session(&digest::of(key)).await?)
+        self.end(&SessionKind::Console.digest(key)).await
     }
 
-    /// Ends sessions when the policy drops their operator, so that none revives if they return.
+    pub async fn trade(&self, caller: &Caller) -> Result<SessionToken, Refusal> {
+        if caller.session.is_some() {
+            return Err(Refusal::NoSession("A session cannot be traded for another."));
+        }
+        let lifetime = self.config.active().session_lifetime(caller)?;
+        let expires_at = crate::time::now().saturating_add(lifetime).unwrap_or(Timestamp::MAX);
+        let token = new_session_token();
+        self.store
+            .open_session(
+                &SessionKind::Token.digest(&token),
+                &caller.proof(),
+                expires_at.as_second(),
+            )
+            .await?;
+        Ok(SessionToken { token, expires_at })
+    }
+
+    pub async fn end_own(&self, caller: &Caller) -> Result<(), Refusal> {
+        caller.session.as_ref().ok_or(Refusal::NoSuchSession)?;
+        self.end(&SessionKind::Token.digest(&caller.token)).await
+    }
+
+    async fn end(&self, digest: &str) -> Result<(), Refusal> {
+        self.store.end_session(digest).await?;
+        self.config.forget_session_tokens();
+        Ok(())
+    }
+
+    /// Where a login from the command line starts, if the policy allows one.
+    pub fn login_origin(&self) -> Option<Url> {
+        let policy = &self.config.active().policy;
+        policy.issuers.get(&policy.console.oidc.as_ref()?.issuer)?.session_lifetime?;
+        policy.console.url.clone()
+    }
+
+    /// A code that is of use only to whoever made this PKCE challenge.
+    pub async fn login_code(&self, caller: &Caller, challenge: &str) -> Result<String, Refusal> {
+        self.config.active().session_lifetime(caller)?;
+        let (code, expires_at) =
+            (random_key(), crate::time::now().as_second() + CODE_LIFETIME_SECONDS);
+        self.store
+            .open_session(&code_digest(&code, challenge), &caller.proof(), expires_at)
+            .await?;
+        Ok(code)
+    }
+
+    /// A code works once.
+    pub async fn redeem(
+        &self,
+        code: &str,
+        challenge: &str,
+    ) -> Result<(Arc<Caller>, SessionToken), Refusal> {
+        let digest = code_digest(code, challenge);
+        let caller = self.stored_session(&digest).await?.0.caller;
+        if !self.store.end_session(&digest).await? {
+            return Err(Refusal::session_ended());
+        }
+        self.trade(&caller).await.map(|token| (caller, token))
+    }
+
+    /// Ends sessions when the policy drops whoever has them, so that none revives if they return.
     pub(in crate::broker) async fn watch_operators(self: Arc<Self>) {
         let mut judged_under = String::new();
         loop {
@@ -141,16 +208,23 @@ impl ConsoleSessions {
         }
     }
 
-    /// With its expiry. A session that is no longer an operator's is ended.
+    /// With its expiry. A session that the policy would no longer begin is ended.
     async fn stored_session(&self, digest: &str) -> Result<(Session, i64), Refusal> {
-        let (proof, expires_at) = self.store.session(digest).await?.ok_or_else(ended)?;
+        let (proof, expires_at) =
+            self.store.session(digest).await?.ok_or_else(Refusal::session_ended)?;
         let session = self.config.resume(proof.into()).await?;
-        if !session.is_operator() {
+        let is_allowed = match SessionKind::of(digest) {
+            SessionKind::Console | SessionKind::Link => session.is_operator(),
+            SessionKind::Token | SessionKind::Code => {
+                session.active.session_lifetime(&session.caller).is_ok()
+            }
+        };
+        if !is_allowed {
             // A replica with an outdated policy may not know a new operator.
             if !self.cluster.is_superseded() {
                 self.store.end_session(digest).await?;
             }
-            return Err(ended());
+            return Err(Refusal::session_ended());
         }
         Ok((session, expires_at))
     }
@@ -164,4 +238,8 @@ impl ConsoleSessions {
         let provider = Provider::discover(&self.http, &self.providers, issuer, client, callback);
         Ok((provider.await.map_err(provider_failed)?, client))
     }
+}
+
+fn code_digest(code: &str, challenge: &str) -> String {
+    SessionKind::Code.digest(&format!("{challenge} {code}"))
 }

@@ -107,10 +107,14 @@ impl Reads {
     ) -> Explained {
         let verifier = &session.active.verifier;
         let caller = match subject {
-            Subject::Token(token) => verifier.verify(token.trim()).await,
-            Subject::Claims { issuer, claims } => verifier.suppose(&issuer, claims).map(Arc::new),
+            Subject::Token(token) => {
+                self.config.authenticate(token.trim()).await.map(|it| it.caller)
+            }
+            Subject::Claims { issuer, claims } => {
+                verifier.suppose(&issuer, claims).map(Arc::new).map_err(Refusal::from)
+            }
         };
-        match caller.map_err(Refusal::from) {
+        match caller {
             Ok(caller) => self.explain(session, caller, producer, output, uses).await,
             Err(refusal) => Explained::refused(Vec::new(), refusal),
         }

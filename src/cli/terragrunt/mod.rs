@@ -1,5 +1,6 @@
 //! Running Terragrunt, with something else in Terraform's place.
 
 pub mod rendering;
-pub mod session;
+mod required;
+pub mod setup;
 pub mod stand_in;

@@ -49,7 +49,7 @@ pub async fn render_all(configurations: &mut Configurations) -> anyhow::Result<V
             units.values().flat_map(|unit| unit.dependencies()).filter(is_new).cloned().collect();
         pending.sort();
         pending.dedup();
-        pending.iter().for_each(|folder| configurations.read_unit(folder));
+        pending.iter().for_each(|folder| configurations.read_unit(&folder.join(UNIT_FILE)));
     }
     Ok(problems)
 }
@@ -83,7 +83,7 @@ async fn render_in(folder: &Path, unit: &Path, scratch: &Path) -> anyhow::Result
         .env("OUTCROP_UNIT", unit)
         .env("TG_TF_PATH", scratch.join("terraform"))
         .env("TG_DOWNLOAD_DIR", scratch.join(".downloads"))
-        .env(super::session::NO_DIRECT_READS, "true")
+        .env(super::setup::NO_DIRECT_READS, "true")
         .stdin(Stdio::null())
         .kill_on_drop(true);
     let Ok(ended) = tokio::time::timeout(PATIENCE, command.output()).await else { return Ok(None) };

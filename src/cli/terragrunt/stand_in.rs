@@ -1,6 +1,6 @@
 //! This program as Terragrunt's Terraform. It answers for dependencies, and hands all else to the real one.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::io::Write;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -13,9 +13,11 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use url::Url;
 
-use super::session::{FOLDER, Session};
+use super::required;
+use super::setup::{FOLDER, Setup};
 use crate::cli::client::{Client, Refused};
 use crate::cli::configurations::{Configurations, add_arguments};
+use crate::cli::token_source::TOKEN;
 use crate::cli::{Outcome, exec, output};
 use crate::migration::{Backend, Inputs, Treatment, unit_of};
 use crate::policy::Source;
@@ -24,21 +26,21 @@ use crate::policy::Source;
 const NOT_APPLIED: [&str; 3] = ["no_state", "no_such_producer", "no_such_release"];
 
 struct Call {
-    session: Session,
+    setup: Setup,
     real: PathBuf,
     folder: PathBuf,
     token: String,
 }
 
-pub async fn run(session: Session, real: PathBuf) -> Outcome {
-    let token = env::var(exec::TOKEN).with_context(|| format!("{} is not set", exec::TOKEN))?;
-    let call = Call { session, real, folder: env::current_dir()?, token };
+pub async fn run(setup: Setup, real: PathBuf) -> Outcome {
+    let token = env::var(TOKEN).with_context(|| format!("{TOKEN} is not set"))?;
+    let call = Call { setup, real, folder: env::current_dir()?, token };
     let arguments =
         Vec::from_iter(env::args_os().skip(1).map(|it| it.to_string_lossy().into_owned()));
     let arguments = Vec::from_iter(arguments.iter().map(String::as_str));
     let treatment = match env::var_os("TG_CTX_HOOK_NAME") {
         Some(_) => Treatment::Run,
-        None => call.session.invocation.treatment(&arguments, &call.folder),
+        None => call.setup.invocation.treatment(&arguments, &call.folder),
     };
     if arguments.first() == Some(&"init") {
         call.note_init(&arguments)?;
@@ -57,7 +59,7 @@ pub async fn run(session: Session, real: PathBuf) -> Outcome {
 impl Call {
     /// Where something is kept for the next call in this folder.
     fn note(&self, kind: &str) -> PathBuf {
-        self.session.folder.join(format!(
+        self.setup.folder.join(format!(
             "{}.{kind}",
             crate::digest::of(self.folder.as_os_str().as_encoded_bytes())
         ))
@@ -65,8 +67,11 @@ impl Call {
 
     /// Only the backend's arguments that locate the state are kept, and no credential.
     fn note_init(&self, arguments: &[&str]) -> anyhow::Result<()> {
-        let more = env::var("TF_CLI_ARGS_init").unwrap_or_default();
-        let all = Vec::from_iter(more.split_whitespace().chain(arguments.iter().copied()));
+        let more = ["TF_CLI_ARGS_init", "TF_CLI_ARGS"]
+            .map(|name| env::var(name).unwrap_or_default())
+            .join(" ");
+        let more = shlex::split(&more).context("TF_CLI_ARGS has an open quote")?;
+        let all = Vec::from_iter(more.iter().map(String::as_str).chain(arguments.iter().copied()));
         let given = all.iter().enumerate().filter_map(|(position, argument)| {
             match argument.trim_start_matches('-').strip_prefix("backend-config")? {
                 "" => all.get(position + 1).copied(),
@@ -80,10 +85,9 @@ impl Call {
     }
 
     fn command(&self) -> anyhow::Result<Command> {
-        let variables =
-            exec::handover(&self.folder, Some(&self.session.url), &self.token)?.variables;
+        let variables = exec::handover(&self.folder, Some(&self.setup.url), &self.token)?.variables;
         let mut command = Command::new(&self.real);
-        command.args(env::args_os().skip(1)).env("PATH", &self.session.path).env_remove(FOLDER);
+        command.args(env::args_os().skip(1)).env("PATH", &self.setup.path).env_remove(FOLDER);
         command.envs(variables.iter().map(|name| (name, &self.token)));
         Ok(command)
     }
@@ -111,16 +115,11 @@ impl Call {
             #[serde(borrow)]
             outputs: BTreeMap<String, &'a RawValue>,
         }
-        let (source, url) = (self.source()?, Url::parse(&self.session.url)?);
+        let (source, url) = (self.source()?, Url::parse(&self.setup.url)?);
         let ((backend, mut query), place) = (source.arguments(), source.place());
-        let unit = unit_of(&self.folder);
-        let required =
-            self.session.required.iter().filter(|(it, _)| unit.is_none_or(|unit| unit == *it));
-        let required = Vec::from_iter(BTreeSet::from_iter(
-            required.flat_map(|(_, names)| names).map(String::as_str),
-        ));
+        let required = required::outputs_of(unit_of(&self.folder), &self.setup)?;
         query.extend((!required.is_empty()).then(|| ("uses", required.join(","))));
-        let client = Client { url, token: self.token.clone(), json: false };
+        let client = Client { url, token: Some(self.token.clone()), json: false };
         let reply = match client
             .send(client.request(Method::GET, &["states", backend])?.query(&query))
             .await

@@ -12,6 +12,7 @@ use self::demand::{Demand, EXISTS, FULL, Pick};
 use super::expression::{Expr, Loop, Step, is_identifier};
 use super::file::{self, DataSource, RemoteState, argument};
 use super::stack::Instance;
+use super::terragrunt::READ_CONFIG;
 
 const ARGUMENTS: [&str; 3] = ["backend", "config", "workspace"];
 const OUTPUTS: [&str; 3] = ["outputs", "values", "nonsensitive_values"];
@@ -161,17 +162,21 @@ impl<'a> Trace<'a> {
             Expr::Name(name) => self.name(name, demand, context),
             Expr::Object(members) => {
                 for (key, value) in members {
-                    self.demand(key, &FULL, context);
+                    self.demand(key, &demand.whole(), context);
                     match key.text().is_none_or(|key| demand.reaches(key)) {
                         true => self.demand(value, &demand.of_member(), context),
-                        false => self.demand(value, &EXISTS, context),
+                        false => self.demand(
+                            value,
+                            &Demand { in_full: false, ..demand.whole() },
+                            context,
+                        ),
                     }
                 }
             }
             Expr::Access(base, steps) => {
                 let picks = steps.iter().map(|step| match step {
                     Step::Attribute(name) => Pick::Key(name.clone()),
-                    Step::Index(index) => self.pick(index, context),
+                    Step::Index(index) => self.pick(index, demand, context),
                     Step::Splat(_) => Pick::Splat,
                 });
                 let demand = demand.after(picks);
@@ -201,7 +206,7 @@ impl<'a> Trace<'a> {
             }
             Expr::Call(function, arguments) => match (function.as_str(), arguments.as_slice()) {
                 ("lookup", [map, key, default @ ..]) => {
-                    let pick = self.pick(key, context);
+                    let pick = self.pick(key, demand, context);
                     let of_map =
                         if default.is_empty() { demand.clone() } else { demand.with_fallback() };
                     self.demand(map, &of_map.after([pick]), context);
@@ -214,6 +219,9 @@ impl<'a> Trace<'a> {
                     self.each(arguments, demand, context)
                 }
                 ("can", _) => self.each(arguments, &FULL.with_fallback(), context),
+                (READ_CONFIG, _) if demand.reaches("dependency") => {
+                    self.name("dependency", &demand.of_member(), context)
+                }
                 ("one", _) => self.each(arguments, &demand.after([Pick::Any]), context),
                 ("values", _) => {
                     self.each(arguments, &demand.of_member().after([Pick::Any]), context)
@@ -232,8 +240,8 @@ impl<'a> Trace<'a> {
         expressions.iter().for_each(|expression| self.demand(expression, demand, context));
     }
 
-    fn pick(&mut self, index: &'a Expr, context: Context<'a, '_>) -> Pick {
-        self.demand(index, &FULL, context);
+    fn pick(&mut self, index: &'a Expr, outer: &Demand, context: Context<'a, '_>) -> Pick {
+        self.demand(index, &outer.whole(), context);
         index.text().map_or(Pick::Some, |key| Pick::Key(key.to_owned()))
     }
 

@@ -1,10 +1,12 @@
 //! Who may sign tokens, and which issuers sign them for strangers too.
 
 use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
 
 use url::Url;
 
-use super::ClaimRule;
+use super::{ClaimRule, Family, Policy, Principal};
 use crate::pattern::Pattern;
 use crate::policy::syntax::{Field, Record, UrlRule};
 
@@ -15,6 +17,8 @@ pub struct Issuer {
     pub audiences: Vec<String>,
     pub claims: Vec<ClaimRule>,
     pub keys: KeySource,
+    /// Without it, its tokens cannot be traded for sessions.
+    pub session_lifetime: Option<Duration>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -40,7 +44,14 @@ impl Issuer {
                 issuer: url?.url(UrlRule::HTTPS).and_then(|_| url?.text())?,
             }),
         };
-        Some(Self { url: url?.text()?, audiences: audiences?, claims, keys: keys? })
+        let session_lifetime = record.optional("session_lifetime", Field::duration);
+        Some(Self {
+            url: url?.text()?,
+            audiences: audiences?,
+            claims,
+            keys: keys?,
+            session_lifetime,
+        })
     }
 
     /// If all customers of a platform share this issuer and no rule names one of them, the claim
@@ -56,6 +67,20 @@ impl Issuer {
             true => None,
             false => pins.first().map(|(claim, _)| *claim),
         }
+    }
+}
+
+impl Policy {
+    /// A session has the grants of every issuer that accepted the token, so each of them must allow it.
+    pub fn session_lifetime(&self, principal: &Principal) -> Option<Duration> {
+        principal.issuers.iter().map(|name| self.issuers.get(name)?.session_lifetime).min()?
+    }
+
+    pub fn is_pipeline(&self, principal: &Principal) -> bool {
+        let discovered =
+            |family: &Arc<Family>| family.entry.clone().filled(|_| "*").is_written_by(principal);
+        self.producers.values().any(|one| one.is_written_by(principal))
+            || self.families.iter().any(discovered)
     }
 }
 

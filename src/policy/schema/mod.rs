@@ -85,6 +85,11 @@ fn issuer() -> Value {
         ("claims", "Demanded of every token from this issuer", named("claims")),
         ("jwks_url", "Where the keys are. Default: found by OIDC discovery", url()),
         ("jwks_file", "A file of keys", text()),
+        (
+            "session_lifetime",
+            "Lets its tokens be traded for sessions that last this long",
+            duration(),
+        ),
     ];
     record(&["url", "audience"], keys)
 }

@@ -76,7 +76,10 @@ async function main() {
     args: ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"],
   });
   browser.on("disconnected", () => process.exit());
-  const page = await browser.newPage({ permissions: ["clipboard-read", "clipboard-write"] });
+  const page = await browser.newPage({
+    permissions: ["clipboard-read", "clipboard-write"],
+    ignoreHTTPSErrors: true,
+  });
   page.setDefaultTimeout(80_000);
   /** @type {(what: string) => unknown} */
   const note = (what) => page.url().includes("/console") && incidents.push(what);

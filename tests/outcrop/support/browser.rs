@@ -107,6 +107,10 @@ impl Browser {
     /// From the console's sign-in page.
     pub async fn sign_in_at_provider(&self, name: &str) {
         self.follow("text=Sign in with sso").await;
+        self.answer_provider(name).await;
+    }
+
+    pub async fn answer_provider(&self, name: &str) {
         self.fill("[name=login]", name).await;
         self.fill("[name=password]", "anything").await;
         self.follow("button[type=submit]").await;
@@ -137,7 +141,7 @@ impl OidcProvider {
         let secret = json!({"file": "../client-secret"});
         let oidc = json!({"issuer": "sso", "client_id": "console", "client_secret": secret});
         let policy = json!({
-            "issuers": {"sso": {"url": url, "audience": "outcrop"}},
+            "issuers": {"sso": {"url": url, "audience": "outcrop", "session_lifetime": "1h"}},
             "console": {"url": server.url, "oidc": oidc},
             "operators": {"people": {"identities": [{"issuer": "sso", "claims": {"groups": "sre"}}]}},
         });

@@ -56,6 +56,14 @@ impl Process {
         .await
     }
 
+    pub fn type_line(&mut self, line: &str) {
+        std::io::Write::write_all(
+            self.child.stdin.as_mut().unwrap(),
+            format!("{line}\n").as_bytes(),
+        )
+        .unwrap();
+    }
+
     /// Sends a signal by name, such as `HUP`.
     pub fn signal(&self, name: &str) {
         let script = format!("kill -s {name} {}", self.id());

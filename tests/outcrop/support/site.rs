@@ -32,10 +32,19 @@ impl Site {
         let postgres = ON_POSTGRES.get().then(Postgres::start);
         let site = Self { folder: TempDir::new().unwrap(), postgres, issuer };
         site.write("jwks.json", site.issuer.jwks().to_string());
-        let entry =
-            json!({"url": site.issuer.url, "audience": AUDIENCE, "jwks_file": "../jwks.json"});
-        site.declare("issuers", "ci", entry);
+        site.allow_sessions(Value::Null);
         site
+    }
+
+    /// Sets `session_lifetime` for `ci`, or takes it away with null.
+    pub fn allow_sessions(&self, lifetime: Value) {
+        let mut entry =
+            json!({"url": self.issuer.url, "audience": AUDIENCE, "jwks_file": "../jwks.json"});
+        entry
+            .as_object_mut()
+            .unwrap()
+            .extend((!lifetime.is_null()).then(|| ("session_lifetime".into(), lifetime)));
+        self.declare("issuers", "ci", entry);
     }
 
     /// Runs a test whose sites keep their data in PostgreSQL, not SQLite.

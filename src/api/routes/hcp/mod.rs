@@ -21,6 +21,8 @@ use crate::api::credentials::Call;
 use crate::broker::Reading;
 
 pub const DISCOVERY: &str = "/.well-known/terraform.json";
+const LOGIN_PAGE: &str = "/console/sign-in/command-line";
+const LOGIN_TOKEN: &str = "/console/sign-in/token";
 const BASE: &str = "/api/v2/";
 const JSON_API: header::HeaderValue = header::HeaderValue::from_static("application/vnd.api+json");
 
@@ -43,9 +45,19 @@ pub fn routes(app: &mut web::ServiceConfig) {
 }
 
 /// With no `versions.v1`, clients ask for no version constraints.
-async fn discovery() -> HttpResponse {
-    HttpResponse::Ok()
-        .json(json!({"tfe.v2": BASE, "tfe.v2.1": BASE, "tfe.v2.2": BASE, "state.v2": BASE}))
+async fn discovery(broker: crate::api::Shared) -> HttpResponse {
+    let mut services =
+        json!({"tfe.v2": BASE, "tfe.v2.1": BASE, "tfe.v2.2": BASE, "state.v2": BASE});
+    // The provider returns to the console's address, so the browser must start there.
+    if let Some(page) =
+        broker.sessions.login_origin().and_then(|origin| origin.join(LOGIN_PAGE).ok())
+    {
+        services["login.v1"] = json!({
+            "client": "terraform-cli", "grant_types": ["authz_code"], "ports": [10000, 10999],
+            "authz": page.as_str(), "token": LOGIN_TOKEN,
+        });
+    }
+    HttpResponse::Ok().json(services)
 }
 
 async fn ping(_: Call) -> HttpResponse {

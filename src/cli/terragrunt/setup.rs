@@ -1,7 +1,7 @@
 //! What `exec --terragrunt` leaves in a temporary folder: links to this program under Terraform's names,
 //! and what it must know when Terragrunt calls it by them. No token is written there.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -11,20 +11,18 @@ use std::{env, fs};
 use anyhow::{Context, ensure};
 use serde::{Deserialize, Serialize};
 
-use crate::cli::configurations::Configurations;
-use crate::cli::output;
-use crate::migration::{Invocation, UNIT_FILE};
+use crate::migration::Invocation;
 
 pub const FOLDER: &str = "OUTCROP_STAND_IN";
 /// Otherwise Terragrunt may download a dependency's state by itself.
 pub const NO_DIRECT_READS: &str = "TG_NO_DEPENDENCY_FETCH_OUTPUT_FROM_STATE";
 const CHOSEN_PROGRAM: &str = "TG_TF_PATH";
-const FILE: &str = "session.json";
+const FILE: &str = "setup.json";
 /// Terragrunt takes this process's place, so something else has to clean up after it.
 const CLEANER: &str = r#"while kill -0 "$0"; do sleep 1; done; rm -r "$1""#;
 
 #[derive(Serialize, Deserialize)]
-pub struct Session {
+pub struct Setup {
     pub folder: PathBuf,
     pub url: String,
     pub invocation: Invocation,
@@ -32,11 +30,9 @@ pub struct Session {
     pub programs: BTreeMap<String, PathBuf>,
     /// `PATH` as it was.
     pub path: OsString,
-    /// By a unit's folder, its outputs for which a mock or a fallback would silently stand in.
-    pub required: BTreeMap<PathBuf, BTreeSet<String>>,
 }
 
-impl Session {
+impl Setup {
     pub fn command(
         program: &OsString,
         arguments: &[OsString],
@@ -59,7 +55,7 @@ impl Session {
         ensure!(!programs.is_empty(), "neither terraform nor tofu is on the PATH");
 
         let temporary = tempfile::Builder::new().prefix("outcrop-").tempdir()?;
-        let (folder, required) = (temporary.path().to_owned(), required(&invocation)?);
+        let folder = temporary.path().to_owned();
         for name in programs.keys() {
             std::os::unix::fs::symlink(env::current_exe()?, folder.join(name))?;
         }
@@ -79,8 +75,8 @@ impl Session {
             "PATH",
             env::join_paths([folder.clone()].into_iter().chain(env::split_paths(&path)))?,
         );
-        let session = Self { folder, url: url.to_owned(), invocation, programs, path, required };
-        fs::write(session.folder.join(FILE), serde_json::to_vec(&session)?)?;
+        let setup = Self { folder, url: url.to_owned(), invocation, programs, path };
+        fs::write(setup.folder.join(FILE), serde_json::to_vec(&setup)?)?;
         let mut cleaner = Command::new("sh");
         cleaner
             .args(["-c", CLEANER, &std::process::id().to_string()])
@@ -95,12 +91,12 @@ impl Session {
         Ok(command)
     }
 
-    /// If this process was called by one of a session's links: that session, and the real program.
+    /// If this process was called by one of the links: what was left with them, and the real program.
     pub fn of_this_process() -> Option<(Self, PathBuf)> {
         let file = fs::read(Path::new(&env::var_os(FOLDER)?).join(FILE)).ok()?;
-        let session: Self = serde_json::from_slice(&file).ok()?;
-        let real = session.programs.get(&file_name(env::args_os().next()?.to_str()?))?.clone();
-        Some((session, real))
+        let setup: Self = serde_json::from_slice(&file).ok()?;
+        let real = setup.programs.get(&file_name(env::args_os().next()?.to_str()?))?.clone();
+        Some((setup, real))
     }
 }
 
@@ -113,23 +109,4 @@ fn find(program: &str, path: &OsString) -> Option<PathBuf> {
         if program.contains('/') { vec![PathBuf::new()] } else { env::split_paths(path).collect() };
     std::path::absolute(folders.iter().map(|folder| folder.join(program)).find(|it| it.is_file())?)
         .ok()
-}
-
-fn required(invocation: &Invocation) -> anyhow::Result<BTreeMap<PathBuf, BTreeSet<String>>> {
-    let mut configurations = Configurations::default();
-    if invocation.runs_many {
-        configurations.read_tree(&invocation.folder)?;
-    } else if invocation.folder.join(UNIT_FILE).is_file() {
-        configurations.read_unit(&invocation.folder);
-    }
-    let (required, warnings) = configurations.units.may_be_missed();
-    for warning in warnings {
-        output::warn(&format!(
-            "warning: {warning}. So a mock or `try` may stand in for an output that is not shared"
-        ));
-    }
-    Ok(required
-        .into_iter()
-        .map(|(unit, names)| (unit.canonicalize().unwrap_or(unit), names))
-        .collect())
 }

@@ -1,0 +1,159 @@
+//! Where `exec` and `env` get a token from, and its trade for a session.
+
+use std::env;
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, bail, ensure};
+use clap::Args;
+use reqwest::Method;
+use secrecy::{ExposeSecret, SecretString};
+use serde::Deserialize;
+use url::Url;
+
+use super::client::{Client, Refused};
+use super::{output, saved_login};
+use crate::address;
+use crate::auth::is_session_token;
+use crate::broker::operator::SessionToken;
+use crate::connect::{http, secret};
+use crate::migration::Destination;
+use crate::policy::Secret;
+
+pub const TOKEN: &str = "OUTCROP_TOKEN";
+const GITHUB_URL: &str = "ACTIONS_ID_TOKEN_REQUEST_URL";
+const GITHUB_BEARER: &str = "ACTIONS_ID_TOKEN_REQUEST_TOKEN";
+const MAX_ANSWER_BYTES: usize = 64 * 1024;
+/// The command may not need the server at all.
+const PATIENCE_FOR_A_SESSION: Duration = Duration::from_secs(5);
+
+#[derive(Args)]
+pub struct TokenSource {
+    /// Take the token from this file
+    #[arg(long, env = "OUTCROP_TOKEN_FILE", value_name = "FILE")]
+    token_file: Option<PathBuf>,
+    /// Or from this variable. Otherwise it comes from OUTCROP_TOKEN, GitHub Actions or `outcrop login`
+    #[arg(long, env = "OUTCROP_TOKEN_ENV", value_name = "NAME", conflicts_with = "token_file")]
+    token_env: Option<String>,
+    /// The audience to ask GitHub Actions for
+    #[arg(long, env = "OUTCROP_AUDIENCE", default_value = "outcrop")]
+    audience: String,
+    /// The server. Needed for a session, by --terragrunt, and by blocks that read it with the `remote` backend
+    #[arg(long, env = "OUTCROP_URL", default_value = saved_login::url())]
+    url: Option<String>,
+}
+
+pub struct Tokens {
+    pub given: String,
+    /// A session if one was to be had, and otherwise the same.
+    pub lasting: String,
+}
+
+impl TokenSource {
+    pub fn url(&self) -> Option<&str> {
+        self.url.as_deref().filter(|url| !url.is_empty())
+    }
+
+    pub async fn tokens(&self) -> anyhow::Result<Tokens> {
+        self.url().map(Destination::parse).transpose().map_err(|why| anyhow!(why))?;
+        let given = self.token().await?.expose_secret().trim().to_owned();
+        let is_plain = |token: &str| {
+            token.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-_".contains(&byte))
+        };
+        ensure!(
+            is_plain(&given) && (given.split('.').count() == 3 || is_session_token(&given)),
+            "the token is not a JWT"
+        );
+        let session = match self.url().filter(|_| !is_session_token(&given)) {
+            Some(url) => trade(url, &given).await.unwrap_or_else(|error| {
+                output::warn(&format!(
+                    "note: the command gets the token itself, and no session: {error:#}"
+                ));
+                None
+            }),
+            None => None,
+        };
+        Ok(Tokens {
+            lasting: session.filter(|it| is_plain(it)).unwrap_or_else(|| given.clone()),
+            given,
+        })
+    }
+
+    async fn token(&self) -> anyhow::Result<SecretString> {
+        let secret = match (&self.token_file, &self.token_env) {
+            (Some(path), _) => Secret::File(path.clone()),
+            // It would be printed as the name of a variable that is not set.
+            (_, Some(name)) if name.contains('.') => {
+                bail!("--token-env takes a variable's name, and not its value")
+            }
+            (_, Some(name)) => Secret::Env(name.clone()),
+            _ if is_set(TOKEN) => Secret::Env(TOKEN.into()),
+            _ if is_set(GITHUB_URL) => {
+                return self.ask_github().await.context("cannot get a token from GitHub Actions");
+            }
+            _ if is_set("GITHUB_ACTIONS") => {
+                bail!(
+                    "this job cannot ask for a token: give it `permissions: {{ id-token: write }}`"
+                )
+            }
+            _ => match self.url().filter(|_| saved_login::get().is_some()) {
+                Some(url) => return Ok(saved_login::token_for(&url.parse()?)?.into()),
+                None => bail!(
+                    "there is no token: set {TOKEN}, or give --token-env or --token-file, or run `outcrop login`"
+                ),
+            },
+        };
+        secret::reveal(&secret).await.map_err(|why| anyhow!(why))
+    }
+
+    async fn ask_github(&self) -> anyhow::Result<SecretString> {
+        #[derive(Deserialize)]
+        struct Answer {
+            value: String,
+        }
+        let url = env::var(GITHUB_URL).ok().and_then(|url| Url::parse(&url).ok());
+        let mut url = url
+            .filter(|url| address::is_protected(url) && !address::names_forbidden_address(url))
+            .with_context(|| format!("{GITHUB_URL} is no https URL"))?;
+        url.query_pairs_mut().append_pair("audience", &self.audience);
+        let bearer = secret::reveal(&Secret::Env(GITHUB_BEARER.into())).await;
+        let request = http::client()?
+            .get(url)
+            .bearer_auth(bearer.map_err(|why| anyhow!(why))?.expose_secret())
+            .timeout(Duration::from_secs(30));
+        let response = request.send().await.map_err(|error| anyhow!(http::describe(error)))?;
+        ensure!(response.status().is_success(), "it answered {}", response.status());
+        let body =
+            http::bounded_body(response, MAX_ANSWER_BYTES).await.map_err(|it| anyhow!(it))?;
+        let answer: Answer =
+            serde_json::from_slice(&body).ok().context("its answer has no token")?;
+        Ok(answer.value.into())
+    }
+}
+
+/// `None` if the server has no sessions for such tokens.
+async fn trade(url: &str, token: &str) -> anyhow::Result<Option<String>> {
+    let client = Client { url: url.parse()?, token: Some(token.to_owned()), json: false };
+    match client
+        .send(client.request(Method::POST, &["sessions"])?.timeout(PATIENCE_FOR_A_SESSION))
+        .await
+    {
+        Err(error)
+            if error.downcast_ref().is_some_and(|Refused(it)| {
+                ["no_session", "not_found"].contains(&it.code.as_str())
+            }) =>
+        {
+            Ok(None)
+        }
+        reply => Ok(Some(reply?.parse::<SessionToken>()?.token)),
+    }
+}
+
+fn is_set(variable: &str) -> bool {
+    value(variable).is_some()
+}
+
+pub fn value(variable: &str) -> Option<OsString> {
+    env::var_os(variable).filter(|value| !value.is_empty())
+}
