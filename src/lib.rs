@@ -10,24 +10,23 @@ mod broker;
 mod cli;
 mod connect;
 mod console;
-mod digest;
 mod fetch;
 #[cfg(test)]
 mod fuzzing;
-mod guard;
 mod line_diff;
 mod migration;
 mod mirror;
 mod offline;
-mod pattern;
 mod policy;
 mod policy_folder;
 mod release;
+#[cfg(test)]
+mod sample;
 mod source;
-mod state;
 mod store;
 mod time;
 mod traces;
 mod trigger;
 
 pub use cli::run;
+use outcrop_screening::{digest, guard, pattern, state};

@@ -19,9 +19,11 @@ use url::Url;
 use super::client::{Client, Refused};
 use super::saved_login::{self, SavedLogin};
 use super::{Outcome, output};
+use crate::address;
+use crate::api::DISCOVERY;
+use crate::auth::random_key;
 use crate::connect::http;
 use crate::migration::Destination;
-use crate::{address, api, auth};
 
 /// As long as the server waits for the provider.
 const PATIENCE: Duration = Duration::from_secs(600);
@@ -61,7 +63,7 @@ impl Login {
         Destination::parse(self.url.as_str()).map_err(|why| anyhow!(why))?;
         let (http, route) =
             (http::client()?, |path| format!("{}{path}", self.url.as_str().trim_end_matches('/')));
-        let Services { login } = answer(http.get(route(api::DISCOVERY)))
+        let Services { login } = answer(http.get(route(DISCOVERY)))
             .await
             .context("cannot ask the server how to log in")?;
         let login = login.context("this server has no logins: its policy needs `console.oidc`, whose issuer has `session_lifetime`")?;
@@ -116,7 +118,7 @@ fn pasted_code(page: &Url) -> anyhow::Result<String> {
 }
 
 async fn returned_code(mut page: Url) -> anyhow::Result<String> {
-    let (listener, state) = (TcpListener::bind("127.0.0.1:0").await?, auth::random_key());
+    let (listener, state) = (TcpListener::bind("127.0.0.1:0").await?, random_key());
     let back = format!("http://{}/", listener.local_addr()?);
     page.query_pairs_mut().extend_pairs([("redirect_uri", &back), ("state", &state)]);
     output::warn(

@@ -86,7 +86,18 @@ pub struct Screened {
 
 /// `earlier` is what the producer's earlier readings found.
 pub fn screen(
-    input: impl Read,
+    mut input: impl Read,
+    max_bytes: u64,
+    rules: &Rules,
+    earlier: &Findings,
+) -> Result<Screened, StateError> {
+    screen_here(&mut input, max_bytes, rules, earlier)
+}
+
+/// Generic code would be compiled in the caller's crate, which is optimised for size.
+#[inline(never)]
+fn screen_here(
+    input: &mut dyn Read,
     max_bytes: u64,
     rules: &Rules,
     earlier: &Findings,
@@ -143,18 +154,4 @@ fn judge(state: state::State, mut hunt: hunt::Hunt, rules: &Rules, earlier: &Fin
         outputs,
         findings,
     }
-}
-
-/// Screens a state with the given `(name, JSON value)` string outputs; `!` flags a name.
-#[cfg(test)]
-pub fn sample(lineage: &str, serial: u64, outputs: &[(&str, &str)]) -> Screened {
-    let entry = |(name, value): &(&str, &str)| {
-        let sensitive = name.starts_with('!');
-        let entry = serde_json::json!({"value": value, "type": "string", "sensitive": sensitive});
-        (name.trim_start_matches('!').to_owned(), entry)
-    };
-    let outputs: serde_json::Map<_, _> = outputs.iter().map(entry).collect();
-    let state =
-        serde_json::json!({"version": 4, "lineage": lineage, "serial": serial, "outputs": outputs});
-    screen(state.to_string().as_bytes(), u64::MAX, &Rules::default(), &Findings::default()).unwrap()
 }

@@ -176,7 +176,7 @@ fn a_view_is_the_union_of_pairs_less_what_is_withheld() {
   two: { reads: { 'net*': ['debug_*'], 'other*': [b] } }",
     )
     .unwrap();
-    let outputs = guard::sample(
+    let outputs = crate::sample::sample(
         "l",
         1,
         &[("a", "1"), ("b", "2"), ("debug_x", "3"), ("!pw", "4"), ("!key", "5")],

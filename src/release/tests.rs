@@ -3,8 +3,9 @@ use jiff::{SignedDuration, Timestamp};
 use super::HoldKind::*;
 use super::gate::{Consent, Gate};
 use super::*;
-use crate::guard::{Reason, sample};
+use crate::guard::Reason;
 use crate::pattern::Patterns;
+use crate::sample::sample;
 
 const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
 

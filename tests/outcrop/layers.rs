@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use crate::support::project_path;
 
 /// A folder's root, which may use all of it, and tests.
-const OUTSIDE_THE_TABLES: [&str; 5] = ["lib", "main", "mod", "fuzzing", "simulation"];
+const OUTSIDE_THE_TABLES: [&str; 7] =
+    ["lib", "screening", "main", "mod", "fuzzing", "sample", "simulation"];
 const MOST_FILES_IN_A_FOLDER: usize = 15;
 
 /// From the table that has the folder as its first heading.

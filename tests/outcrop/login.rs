@@ -136,6 +136,7 @@ async fn terraform_login_and_tofu_login_are_followed_by_a_plan() {
         json!({"hostname": host, "organization": "outcrop", "workspaces": {"name": "network"}}),
     );
     for program in ["terraform", "tofu"] {
+        fs::create_dir(site.path(".terraform.d")).unwrap();
         let mut login = Process::spawn(&mut laptop.shell(&format!("{program} login {host}")));
         login.type_line("yes");
         laptop.open_the_address_of(&mut login).await;

@@ -26,8 +26,11 @@ impl<'site> Server<'site> {
         Self { url, process, site }
     }
 
+    /// It trusts the site's `cert.pem`, if there is one.
     pub fn anonymous(&self) -> Client {
-        Client::new(&self.url)
+        let roots = std::fs::read(self.site.path("cert.pem"))
+            .map(|pem| reqwest::Certificate::from_pem_bundle(&pem));
+        Client::trusting(&self.url, roots.into_iter().flatten().flatten().collect())
     }
 
     /// A client with the token of the consumer or operator of that name.
