@@ -6,7 +6,7 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, ExitCode};
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context, anyhow, bail};
 use clap::Args;
 
 use super::configurations::Configurations;
@@ -31,19 +31,23 @@ pub struct Exec {
 impl Exec {
     pub async fn run(self) -> Outcome {
         let (program, arguments) = self.command.split_first().context("no command was given")?;
-        let (Tokens { given, lasting: token }, url) =
-            (self.source.tokens().await?, self.source.url());
+        let tokens = self.source.tokens().await?;
         let mut command = Command::new(program);
         if self.terragrunt {
-            let url = url.context("--terragrunt needs the server: set OUTCROP_URL")?;
+            let url =
+                tokens.url.as_deref().context("--terragrunt needs the server: set OUTCROP_URL")?;
             command = Setup::command(program, arguments, url)?;
-            command.envs(value(PASSWORD).filter(|it| *it == *given).map(|_| (PASSWORD, &token)));
+            command.env(TOKEN, &tokens.lasting);
+            command.envs(
+                value(PASSWORD)
+                    .filter(|it| *it == *tokens.given)
+                    .map(|_| (PASSWORD, &tokens.lasting)),
+            );
         } else {
-            let Handover { variables, note } = handover(self.folder(), url, &given)?;
+            let (Handover { variables, note, .. }, token) = handover(self.folder(), &tokens)?;
             note.iter().for_each(|note| output::warn(&format!("note: {note}")));
-            command.args(arguments).envs(variables.iter().map(|name| (name, &token)));
+            give(command.args(arguments), &variables, token);
         }
-        command.env(TOKEN, token);
         // The program takes this process's place, and so gets its signals and gives its status.
         let error = command.exec();
         output::warn(&format!("error: cannot run {}: {error}", program.display()));
@@ -64,28 +68,49 @@ pub struct Env {
 
 impl Env {
     pub async fn run(self) -> Outcome {
-        let Tokens { given, lasting } = self.source.tokens().await?;
-        let Handover { variables, note } = handover(Path::new("."), self.source.url(), &given)?;
+        let tokens = self.source.tokens().await?;
+        let (Handover { variables, note, .. }, token) = handover(Path::new("."), &tokens)?;
         note.iter().for_each(|note| output::warn(&format!("note: {note}")));
         // No shell can export the name for a host with a port.
         let names = variables
             .iter()
             .filter(|name| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_'));
-        output::print(&String::from_iter(names.map(|name| format!("export {name}='{lasting}'\n"))))
+        output::print(&String::from_iter(names.map(|name| format!("export {name}='{token}'\n"))))
     }
 }
 
-/// How Terraform gets the token in this folder.
-pub fn handover(folder: &Path, url: Option<&str>, token: &str) -> anyhow::Result<Handover> {
-    let destination = url.map(Destination::parse).transpose().map_err(|why| anyhow!(why))?;
+/// How Terraform gets a token in this folder, and which.
+pub fn handover<'a>(
+    folder: &Path,
+    Tokens { given, lasting, url }: &'a Tokens,
+) -> anyhow::Result<(Handover, &'a str)> {
+    let destination =
+        url.as_deref().map(Destination::parse).transpose().map_err(|why| anyhow!(why))?;
     let mut configurations = Configurations::default();
     let folder = folder.canonicalize().context("cannot find the stack's folder")?;
     configurations.read_module(&folder);
     let stacks = configurations.modules.stacks();
     let stack = stacks.iter().find(|stack| stack.folder == folder);
-    // An earlier session is ours to replace.
-    let others = |name: &str| {
-        value(name).filter(|it| it == token || !it.to_str().is_some_and(is_session_token))
-    };
-    Handover::decide(stack, destination.as_ref(), token, others).map_err(|why| anyhow!(why))
+    let others = |name: &str| value(name).filter(|_| !holds_a_session(name));
+    let handover =
+        Handover::decide(stack, destination.as_ref(), given, others).map_err(|why| anyhow!(why))?;
+    match &handover.other_server {
+        Some(other) if is_session_token(given) => {
+            bail!("this stack reads {other}, and the session is another server's")
+        }
+        Some(_) => Ok((handover, given)),
+        None => Ok((handover, lasting)),
+    }
+}
+
+pub fn give(command: &mut Command, variables: &[String], token: &str) {
+    // One that `outcrop env` has left would reach this stack's own backend.
+    if holds_a_session(PASSWORD) {
+        command.env_remove(PASSWORD);
+    }
+    command.env(TOKEN, token).envs(variables.iter().map(|name| (name, token)));
+}
+
+fn holds_a_session(variable: &str) -> bool {
+    value(variable).is_some_and(|it| it.to_str().is_some_and(is_session_token))
 }

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use anyhow::ensure;
 use clap::Args;
 use reqwest::Method;
 use serde::Deserialize;
 
 use super::client::Client;
-use super::value_formats::Format;
+use super::value_formats::{Format, may_be_special};
 use super::{Outcome, output};
 use crate::api::bodies::{self, Deprecations, Output, Values};
 
@@ -66,6 +67,10 @@ impl Get {
                 None => reply.parse::<StateOutputs>()?.outputs,
             };
             for (name, Output { deprecated, .. }) in &outputs {
+                ensure!(
+                    !(format == Format::Dotenv && as_state && may_be_special(name)),
+                    "a shell may act on a variable named {name:?}: if you mean to set it, ask for that output by name"
+                );
                 deprecated.iter().for_each(|message| {
                     output::warn(&output::deprecation(&self.producer, name, message))
                 });

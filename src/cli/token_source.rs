@@ -40,7 +40,7 @@ pub struct TokenSource {
     #[arg(long, env = "OUTCROP_AUDIENCE", default_value = "outcrop")]
     audience: String,
     /// The server. Needed for a session, by --terragrunt, and by blocks that read it with the `remote` backend
-    #[arg(long, env = "OUTCROP_URL", default_value = saved_login::url())]
+    #[arg(long, env = "OUTCROP_URL")]
     url: Option<String>,
 }
 
@@ -48,16 +48,26 @@ pub struct Tokens {
     pub given: String,
     /// A session if one was to be had, and otherwise the same.
     pub lasting: String,
+    /// The remembered server counts only for the remembered session.
+    pub url: Option<String>,
 }
 
 impl TokenSource {
-    pub fn url(&self) -> Option<&str> {
+    fn url(&self) -> Option<&str> {
         self.url.as_deref().filter(|url| !url.is_empty())
     }
 
     pub async fn tokens(&self) -> anyhow::Result<Tokens> {
         self.url().map(Destination::parse).transpose().map_err(|why| anyhow!(why))?;
-        let given = self.token().await?.expose_secret().trim().to_owned();
+        let (given, url) = match (self.token().await?, self.url().or(saved_login::url())) {
+            (Some(token), _) => (token.expose_secret().trim().to_owned(), self.url()),
+            (None, Some(url)) if saved_login::get().is_some() => {
+                (saved_login::token_for(&url.parse()?)?.to_owned(), Some(url))
+            }
+            (None, _) => bail!(
+                "there is no token: set {TOKEN}, or give --token-env or --token-file, or run `outcrop login`"
+            ),
+        };
         let is_plain = |token: &str| {
             token.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-_".contains(&byte))
         };
@@ -65,7 +75,7 @@ impl TokenSource {
             is_plain(&given) && (given.split('.').count() == 3 || is_session_token(&given)),
             "the token is not a JWT"
         );
-        let session = match self.url().filter(|_| !is_session_token(&given)) {
+        let session = match url.filter(|_| !is_session_token(&given)) {
             Some(url) => trade(url, &given).await.unwrap_or_else(|error| {
                 output::warn(&format!(
                     "note: the command gets the token itself, and no session: {error:#}"
@@ -77,10 +87,11 @@ impl TokenSource {
         Ok(Tokens {
             lasting: session.filter(|it| is_plain(it)).unwrap_or_else(|| given.clone()),
             given,
+            url: url.map(str::to_owned),
         })
     }
 
-    async fn token(&self) -> anyhow::Result<SecretString> {
+    async fn token(&self) -> anyhow::Result<Option<SecretString>> {
         let secret = match (&self.token_file, &self.token_env) {
             (Some(path), _) => Secret::File(path.clone()),
             // It would be printed as the name of a variable that is not set.
@@ -90,21 +101,20 @@ impl TokenSource {
             (_, Some(name)) => Secret::Env(name.clone()),
             _ if is_set(TOKEN) => Secret::Env(TOKEN.into()),
             _ if is_set(GITHUB_URL) => {
-                return self.ask_github().await.context("cannot get a token from GitHub Actions");
+                return self
+                    .ask_github()
+                    .await
+                    .map(Some)
+                    .context("cannot get a token from GitHub Actions");
             }
             _ if is_set("GITHUB_ACTIONS") => {
                 bail!(
                     "this job cannot ask for a token: give it `permissions: {{ id-token: write }}`"
                 )
             }
-            _ => match self.url().filter(|_| saved_login::get().is_some()) {
-                Some(url) => return Ok(saved_login::token_for(&url.parse()?)?.into()),
-                None => bail!(
-                    "there is no token: set {TOKEN}, or give --token-env or --token-file, or run `outcrop login`"
-                ),
-            },
+            _ => return Ok(None),
         };
-        secret::reveal(&secret).await.map_err(|why| anyhow!(why))
+        secret::reveal(&secret).await.map(Some).map_err(|why| anyhow!(why))
     }
 
     async fn ask_github(&self) -> anyhow::Result<SecretString> {

@@ -6,7 +6,7 @@ use anyhow::{bail, ensure};
 use clap::ValueEnum;
 use serde_json::value::RawValue;
 
-#[derive(Clone, Copy, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Format {
     Tfvars,
     /// As a POSIX shell reads it
@@ -41,6 +41,11 @@ impl Format {
         }
         Ok(lines.into_values().collect())
     }
+}
+
+/// Whether a shell or a program may act on a variable of this name, as on `PATH`, `RANDOM` or `https_proxy`.
+pub fn may_be_special(name: &str) -> bool {
+    !name.contains(char::is_lowercase) || name.to_lowercase().ends_with("proxy")
 }
 
 /// HCL takes any letter, and shells only ASCII.

@@ -3,6 +3,8 @@
 
 use std::ffi::OsString;
 
+use url::Url;
+
 use super::{Destination, Stack, Target, Transport};
 
 pub const PASSWORD: &str = "TF_HTTP_PASSWORD";
@@ -11,6 +13,8 @@ pub const PASSWORD: &str = "TF_HTTP_PASSWORD";
 pub struct Handover {
     pub variables: Vec<String>,
     pub note: Option<String>,
+    /// An Outcrop that a block names, and that is not the destination.
+    pub other_server: Option<String>,
 }
 
 impl Handover {
@@ -26,6 +30,18 @@ impl Handover {
         let for_host =
             host.map(|it| format!("TF_TOKEN_{}", it.replace('-', "__").replace('.', "_")));
         handover.variables.extend(for_host.filter(|name| variable(name).is_none()));
+
+        let blocks = stack.into_iter().flat_map(|stack| &stack.reads);
+        let blocks =
+            blocks.filter(|read| matches!(read.target, Target::Outcrop(_, Transport::Http)));
+        let addresses = blocks.flat_map(|read| &read.instances).map(|it| it.config.get("address"));
+        let mut servers =
+            addresses.filter_map(|it| Url::parse(it.pattern().split_once("/v1/")?.0).ok());
+        let is_other = |url: &Url| {
+            !url.as_str().contains('*') && destination.is_some_and(|own| !own.has_origin_of(url))
+        };
+        handover.other_server =
+            servers.find(is_other).map(|url| url.origin().ascii_serialization());
 
         let reads_by = |wanted| {
             let mut reads = stack.into_iter().flat_map(|stack| &stack.reads);

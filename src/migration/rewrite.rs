@@ -30,6 +30,10 @@ impl Destination {
         Ok(Self(url))
     }
 
+    pub(super) fn has_origin_of(&self, url: &Url) -> bool {
+        self.0.origin() == url.origin()
+    }
+
     fn route(&self, path: &str) -> String {
         format!("{}{path}", self.0.as_str().trim_end_matches('/'))
     }

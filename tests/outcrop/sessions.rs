@@ -132,3 +132,37 @@ async fn a_read_that_is_deferred_to_the_apply_works_after_the_token_has_expired(
     stack.write("expired", "");
     assert!(applying.await.unwrap().success().contains(r#"vpc = "vpc-1""#));
 }
+
+#[tokio::test]
+async fn a_session_reaches_neither_another_outcrop_nor_a_stacks_own_backend() {
+    let site = Site::with_network();
+    site.allow_sessions(json!("1h"));
+    let server = site.serve().await;
+    let (jwt, session) = (site.issuer.token("payments"), session_of(&server, "payments").await.1);
+    let login =
+        json!({"url": format!("{}/", server.url), "session": [session, "2999-01-01T00:00:00Z"]});
+    site.write(".config/outcrop/login.json", login.to_string());
+    let password = |variables: &[(&str, &str)]| {
+        let mut exec =
+            site.outcrop(&["exec", "--", "sh", "-c", r#"printf %s "${TF_HTTP_PASSWORD:-}""#]);
+        run(exec.env("HOME", site.path("")).envs(variables.iter().copied()))
+    };
+    assert_eq!(password(&[]).success(), session);
+    assert_eq!(password(&[("OUTCROP_TOKEN", &jwt)]).success(), jwt);
+
+    let config = json!({"address": format!("https://other.example{STATE}")});
+    site.write(
+        "main.tf.json",
+        json!({"data": {"terraform_remote_state": {"n": {"backend": "http", "config": config}}}})
+            .to_string(),
+    );
+    assert!(password(&[]).failure().contains("reads https://other.example"));
+    assert_eq!(password(&[("OUTCROP_TOKEN", &jwt), ("OUTCROP_URL", &server.url)]).success(), jwt);
+
+    site.write(
+        "main.tf.json",
+        json!({"terraform": {"backend": {"http": {"address": "https://git.example/s"}}}})
+            .to_string(),
+    );
+    assert_eq!(password(&[("TF_HTTP_PASSWORD", &session)]).success(), "");
+}

@@ -62,11 +62,15 @@ async fn what_a_format_cannot_show_is_an_error_and_prints_nothing() {
     let site = Site::new();
     site.local_producer(
         "p",
-        &State::of(json!({"a-b": 1, "a_b": 2, "x;y": 3})).sensitive("key", "k"),
+        &State::of(json!({"a-b": 1, "a_b": 2, "x;y": 3, "RANDOM": "a[$(touch ran)]"}))
+            .sensitive("key", "k"),
     );
-    for (consumer, outputs) in
-        [("gap", ["a_b", "key"]), ("twins", ["a-b", "a_b"]), ("odd", ["a_b", "x*"])]
-    {
+    for (consumer, outputs) in [
+        ("gap", ["a_b", "key"]),
+        ("twins", ["a-b", "a_b"]),
+        ("odd", ["a_b", "x*"]),
+        ("special", ["a_b", "R*"]),
+    ] {
         site.consumer(consumer, json!({"reads": {"p": outputs}}));
     }
     let server = site.serve().await;
@@ -74,6 +78,7 @@ async fn what_a_format_cannot_show_is_an_error_and_prints_nothing() {
         ("gap", "json", "incomplete_view"),
         ("twins", "dotenv", "two outputs"),
         ("odd", "tfvars", "x;y"),
+        ("special", "dotenv", "RANDOM"),
     ] {
         let finished = server.cli(consumer, &["get", "p", "--format", format]);
         assert_eq!(finished.stdout, "");

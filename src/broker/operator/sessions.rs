@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
 use url::Url;
 use utoipa::ToSchema;
 
@@ -25,6 +26,8 @@ pub struct Applicant {
     not_after: i64,
 }
 
+/// An issuer's key can go with no change to the policy.
+const BETWEEN_SWEEPS: Duration = Duration::from_secs(60);
 /// Enough for a person to copy it.
 const CODE_LIFETIME_SECONDS: i64 = 300;
 
@@ -193,16 +196,16 @@ impl Sessions {
 
     /// Ends sessions when the policy drops whoever has them, so that none revives if they return.
     pub(in crate::broker) async fn watch_operators(self: Arc<Self>) {
-        let mut judged_under = String::new();
+        let (mut judged_under, mut judged_at) = (String::new(), Instant::now());
         loop {
             let policy = self.config.active().digest.clone();
-            if policy != judged_under
+            if (policy != judged_under || judged_at.elapsed() > BETWEEN_SWEEPS)
                 && let Ok(digests) = self.store.session_digests().await
             {
                 for digest in digests {
                     self.stored_session(&digest).await.ok();
                 }
-                judged_under = policy;
+                (judged_under, judged_at) = (policy, Instant::now());
             }
             tokio::time::sleep(Duration::from_secs(1)).await;
         }

@@ -17,7 +17,7 @@ use super::required;
 use super::setup::{FOLDER, Setup};
 use crate::cli::client::{Client, Refused};
 use crate::cli::configurations::{Configurations, add_arguments};
-use crate::cli::token_source::TOKEN;
+use crate::cli::token_source::{TOKEN, Tokens};
 use crate::cli::{Outcome, exec, output};
 use crate::migration::{Backend, Inputs, Treatment, unit_of};
 use crate::policy::Source;
@@ -85,10 +85,12 @@ impl Call {
     }
 
     fn command(&self) -> anyhow::Result<Command> {
-        let variables = exec::handover(&self.folder, Some(&self.setup.url), &self.token)?.variables;
+        let (given, url) = (self.token.clone(), Some(self.setup.url.clone()));
+        let tokens = Tokens { lasting: given.clone(), given, url };
+        let (handover, token) = exec::handover(&self.folder, &tokens)?;
         let mut command = Command::new(&self.real);
         command.args(env::args_os().skip(1)).env("PATH", &self.setup.path).env_remove(FOLDER);
-        command.envs(variables.iter().map(|name| (name, &self.token)));
+        exec::give(&mut command, &handover.variables, token);
         Ok(command)
     }
 
