@@ -53,11 +53,12 @@ impl Activation {
             tracing::error!(%error, "the new policy could not be applied to the database");
         }
         self.mirrors.start_workers(&active.policy);
-        self.triggers.start_workers(&active.policy);
         let (producers, consumers) = (active.producers.len(), active.policy.consumers.len());
         let details =
             json!({"digest": active.digest, "producers": producers, "consumers": consumers});
         self.record(EventKind::PolicyLoaded, details).await;
+        // Last, or the start would wait behind every trigger that has something to write.
+        self.triggers.start_workers(&active.policy);
     }
 
     async fn record(&self, kind: EventKind, details: serde_json::Value) {
