@@ -36,6 +36,7 @@ impl Issuer {
             _ => field.items().map(Field::text).collect(),
         });
         let claims = record.get("claims").map(ClaimRule::read_all).unwrap_or_default();
+        let session_lifetime = record.optional("session_lifetime", Field::duration);
         let keys = match (record.get("jwks_url"), record.get("jwks_file")) {
             (Some(_), Some(file)) => file.fail("give `jwks_url` or `jwks_file`, not both"),
             (Some(jwks_url), None) => jwks_url.url(UrlRule::HTTPS).map(KeySource::Url),
@@ -44,7 +45,6 @@ impl Issuer {
                 issuer: url?.url(UrlRule::HTTPS).and_then(|_| url?.text())?,
             }),
         };
-        let session_lifetime = record.optional("session_lifetime", Field::duration);
         Some(Self {
             url: url?.text()?,
             audiences: audiences?,

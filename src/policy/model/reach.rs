@@ -17,9 +17,14 @@ impl Policy {
         }
         let explicit = self.producers.iter().filter(|(name, _)| names.matches(name));
         let explicit = explicit.map(|(name, producer)| (Pattern::new(name), producer.as_ref()));
-        let parts = self.families.iter().map(|family| &family.entry).flat_map(|entry| {
-            let common = names.common(&entry.names()).into_iter();
-            common.flat_map(|names| entry.parts_of(&names)).map(move |part| (part, entry))
+        let parts = self.families.iter().flat_map(|family| {
+            // Unlike a star, a placeholder stands for one character at least.
+            let shortest = family.name.literal_length() + family.name.placeholders().len();
+            let (entry, common) = (&family.entry, names.common(&family.entry.names()));
+            let parts = common.into_iter().flat_map(|names| entry.parts_of(&names));
+            parts
+                .filter(move |part| !part.is_literal() || part.as_str().len() >= shortest)
+                .map(move |part| (part, entry))
         });
         explicit.chain(parts).collect()
     }
