@@ -57,7 +57,7 @@ impl Activation {
         let details =
             json!({"digest": active.digest, "producers": producers, "consumers": consumers});
         self.record(EventKind::PolicyLoaded, details).await;
-        // Last, or the start would wait behind every trigger that has something to write.
+        // Last, so that the start does not wait behind every trigger that has something to write.
         self.triggers.start_workers(&active.policy);
     }
 

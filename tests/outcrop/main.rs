@@ -64,6 +64,7 @@ mod s3_events;
 mod s3_source;
 mod sample_states;
 mod scan;
+mod scan_pairing;
 mod sessions;
 mod slow_apply;
 mod slow_readers;

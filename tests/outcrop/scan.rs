@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::support::{FakeServer, Moto, REGION, Reply, Site, State, run};
+use crate::support::{FakeServer, Reply, Site, State, run};
 
 fn scan(site: &Site, arguments: &[&str]) -> (Value, String) {
     let finished = run(site.outcrop(&["scan", "--json"]).args(arguments));
@@ -12,7 +12,7 @@ fn scan(site: &Site, arguments: &[&str]) -> (Value, String) {
 }
 
 /// A state that recorded these `(module, backend, config)`, each as a block named `up`.
-fn recorded(blocks: &[(&str, &str, Value)]) -> String {
+pub fn recorded(blocks: &[(&str, &str, Value)]) -> String {
     let resource = |(module, backend, config): &(&str, &str, Value)| {
         let outputs = json!({"value": {"canary-name": "canary-value"}});
         let attributes = json!({"backend": backend, "config": {"value": config}, "outputs": outputs, "workspace": null});
@@ -190,7 +190,7 @@ fn a_migrated_stack_is_not_cleared_without_its_state() {
     assert!(!is_doubted());
 }
 
-fn block(name: &str, bucket: &str, key: &str) -> String {
+pub fn block(name: &str, bucket: &str, key: &str) -> String {
     format!(
         "data \"terraform_remote_state\" \"{name}\" {{\n backend = \"s3\"\n config = {{ bucket = {bucket}, key = {key} }}\n}}\n\
          output \"{name}\" {{ value = data.terraform_remote_state.{name}.outputs.id }}\n"
@@ -219,45 +219,6 @@ fn variables_come_from_where_terraform_takes_them() {
     assert_eq!(report["consumers"]["own"]["reads"][name]["outputs"], json!(["id"]));
     let mistyped = run(&mut site.outcrop(&["scan", "app", "--var-file", "prd.tfvars"])).failure();
     assert!(mistyped.contains("there is no prd.tfvars"), "{mistyped}");
-}
-
-#[tokio::test]
-async fn stacks_that_get_their_backend_at_init_are_paired_with_their_states() {
-    let (moto, site) = (Moto::start().await, Site::new());
-    let state = recorded(&[("", "s3", json!({"bucket": "b", "key": "vpc"}))])
-        .replace("\"module\":\"\",", "");
-    for (folder, backend, key) in [
-        ("one", "key = \"first.tfstate\"", "first.tfstate"),
-        ("two", "key = \"second.tfstate\"", "env:/prod/second.tfstate"),
-        ("three", "", "prod/three/terraform.tfstate"),
-        ("four", "", "unlike.tfstate"),
-    ] {
-        let own = format!("terraform {{\n backend \"s3\" {{\n {backend}\n }}\n}}\n");
-        site.write(
-            &format!("stacks/{folder}/main.tf"),
-            own + &block("up", "var.bucket", "\"vpc\""),
-        );
-        moto.put(key, state.clone()).await;
-    }
-    let mut command = site.outcrop(&[
-        "scan",
-        "stacks",
-        "s3://acme-tfstate",
-        "--json",
-        "--pair",
-        "stacks/four=s3://*/unlike.tfstate",
-    ]);
-    let finished = run(command.env("AWS_ENDPOINT_URL", &moto.url).env("AWS_REGION", REGION));
-
-    let report: Value = serde_json::from_str(&finished.stdout).expect(&finished.stderr);
-    let folders = report["consumers"].as_object().unwrap().iter().map(|(name, consumer)| {
-        assert_eq!(consumer["reads"]["vpc"]["all_outputs"], false, "{name}");
-        format!("{name}={}", consumer["folder"].as_str().unwrap().rsplit('/').next().unwrap())
-    });
-    assert_eq!(
-        Vec::from_iter(folders),
-        ["first=one", "prod-three=three", "second-prod=two", "unlike=four"]
-    );
 }
 
 #[test]
