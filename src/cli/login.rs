@@ -60,10 +60,9 @@ struct Granted {
 
 impl Login {
     pub async fn run(self) -> Outcome {
-        Destination::parse(self.url.as_str()).map_err(|why| anyhow!(why))?;
-        let (http, route) =
-            (http::client()?, |path| format!("{}{path}", self.url.as_str().trim_end_matches('/')));
-        let Services { login } = answer(http.get(route(DISCOVERY)))
+        let server = Destination::parse(self.url.as_str()).map_err(|why| anyhow!(why))?;
+        let http = http::client()?;
+        let Services { login } = answer(http.get(server.route(DISCOVERY)))
             .await
             .context("cannot ask the server how to log in")?;
         let login = login.context("this server has no logins: its policy needs `console.oidc`, whose issuer has `session_lifetime`")?;
@@ -79,18 +78,13 @@ impl Login {
         ]);
 
         let code = if self.no_browser { pasted_code(&page)? } else { returned_code(page).await? };
-        let form = url::form_urlencoded::Serializer::new(String::new())
-            .extend_pairs([
-                ("grant_type", "authorization_code"),
-                ("code", code.trim()),
-                ("code_verifier", verifier.secret()),
-            ])
-            .finish();
-        let request = http
-            .post(route(&login.token))
-            .header("content-type", "application/x-www-form-urlencoded");
+        let request = http.post(server.route(&login.token)).form(&[
+            ("grant_type", "authorization_code"),
+            ("code", code.trim()),
+            ("code_verifier", verifier.secret()),
+        ]);
         let Granted { access_token, expires_in } =
-            answer(request.body(form)).await.context("the code was not accepted")?;
+            answer(request).await.context("the code was not accepted")?;
         let expires_at = crate::time::now()
             .checked_add(SignedDuration::from_secs(expires_in.into()))
             .unwrap_or(Timestamp::MAX);

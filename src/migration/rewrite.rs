@@ -34,7 +34,7 @@ impl Destination {
         self.0.origin() == url.origin()
     }
 
-    fn route(&self, path: &str) -> String {
+    pub fn route(&self, path: &str) -> String {
         format!("{}{path}", self.0.as_str().trim_end_matches('/'))
     }
 

@@ -157,16 +157,14 @@ impl Source {
         match self {
             Self::Local(_) => ("local", vec![("path", self.place())]),
             Self::S3(s3) => ("s3", vec![("bucket", s3.bucket.clone()), ("key", s3.key.clone())]),
-            Self::Azure(blob) => {
-                let names = ["storage_account_name", "container_name", "key"];
-                (
-                    "azurerm",
-                    names
-                        .into_iter()
-                        .zip([&blob.account, &blob.container, &blob.key].map(String::clone))
-                        .collect(),
-                )
-            }
+            Self::Azure(blob) => (
+                "azurerm",
+                vec![
+                    ("storage_account_name", blob.account.clone()),
+                    ("container_name", blob.container.clone()),
+                    ("key", blob.key.clone()),
+                ],
+            ),
             Self::Gcs(gcs) => {
                 let (prefix, file) = gcs.key.rsplit_once('/').unwrap_or(("", &gcs.key));
                 let workspace = file.strip_suffix(".tfstate").filter(|name| *name != "default");
@@ -182,16 +180,14 @@ impl Source {
             Self::Http(http) => {
                 ("http", vec![("address", http.address[..Position::AfterPath].to_owned())])
             }
-            Self::Pg(pg) => {
-                let names = ["schema_name", "table_name", "workspace"];
-                (
-                    "pg",
-                    names
-                        .into_iter()
-                        .zip([&pg.schema, &pg.table, &pg.workspace].map(String::clone))
-                        .collect(),
-                )
-            }
+            Self::Pg(pg) => (
+                "pg",
+                vec![
+                    ("schema_name", pg.schema.clone()),
+                    ("table_name", pg.table.clone()),
+                    ("workspace", pg.workspace.clone()),
+                ],
+            ),
             Self::Hcp(hcp) => {
                 let values =
                     [hcp.host.authority(), &hcp.organization, &hcp.workspace].map(str::to_owned);
