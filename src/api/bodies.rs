@@ -12,6 +12,7 @@ use crate::broker::Freshness;
 use crate::broker::reads::MirrorProgress;
 use crate::guard::{Reason, Shareable};
 use crate::policy::Remit;
+pub use crate::policy::{Output, State};
 use crate::release::{Changes, HoldKind};
 use crate::state::plan::KnownMirror;
 
@@ -61,42 +62,6 @@ pub struct View<'a> {
 pub struct Deprecations {
     #[serde(default)]
     pub deprecated: BTreeMap<String, String>,
-}
-
-#[derive(Serialize, Deserialize, ToSchema)]
-pub struct Output<'a> {
-    #[serde(borrow)]
-    #[schema(value_type = serde_json::Value)]
-    pub value: &'a RawValue,
-    #[serde(borrow)]
-    #[schema(value_type = serde_json::Value)]
-    pub r#type: &'a RawValue,
-    /// A message, if the output is on its way out.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub deprecated: Option<String>,
-}
-
-impl<'a> From<&'a Shareable> for Output<'a> {
-    fn from(output: &'a Shareable) -> Self {
-        Self { value: output.value(), r#type: output.ty(), deprecated: None }
-    }
-}
-
-impl Output<'_> {
-    pub fn with_notice(self, message: Option<&str>) -> Self {
-        Self { deprecated: message.map(str::to_owned), ..self }
-    }
-}
-
-/// A Terraform state of format 4, with no resources.
-#[derive(Serialize, ToSchema)]
-pub struct State<'a> {
-    pub version: u8,
-    /// The release's number.
-    pub serial: u64,
-    pub lineage: String,
-    pub outputs: BTreeMap<&'a str, Output<'a>>,
-    pub resources: Vec<serde_json::Value>,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]

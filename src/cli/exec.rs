@@ -5,14 +5,16 @@ use std::io::ErrorKind;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, ExitCode};
+use std::time::Instant;
 
 use anyhow::{Context, anyhow, bail};
 use clap::Args;
 
+use super::client::Client;
 use super::configurations::Configurations;
 use super::terragrunt::setup::Setup;
 use super::token_source::{TOKEN, TokenSource, Tokens, value};
-use super::{Outcome, output};
+use super::{Outcome, output, refusals, supervising};
 use crate::auth::is_session_token;
 use crate::migration::{Destination, Handover, PASSWORD};
 
@@ -33,6 +35,7 @@ impl Exec {
         let (program, arguments) = self.command.split_first().context("no command was given")?;
         let tokens = self.source.tokens().await?;
         let mut command = Command::new(program);
+        let mut used = tokens.lasting.as_str();
         if self.terragrunt {
             let url =
                 tokens.url.as_deref().context("--terragrunt needs the server: set OUTCROP_URL")?;
@@ -47,9 +50,26 @@ impl Exec {
             let (Handover { variables, note, .. }, token) = handover(self.folder(), &tokens)?;
             note.iter().for_each(|note| output::warn(&format!("note: {note}")));
             give(command.args(arguments), &variables, token);
+            used = token;
         }
-        // The program takes this process's place, and so gets its signals and gives its status.
-        let error = command.exec();
+        let began = Instant::now();
+        let error = match tokens.url.as_deref().and_then(|url| url.parse().ok()) {
+            // With no server to ask afterwards, the program can take this process's place.
+            None => command.exec(),
+            Some(url) => match supervising::run(command).await {
+                Ok(status) => {
+                    if status.code().is_some_and(|code| code != 0) {
+                        refusals::tell(
+                            &Client { url, token: Some(used.to_owned()), json: false },
+                            began.elapsed(),
+                        )
+                        .await;
+                    }
+                    return Ok(supervising::end_as(status));
+                }
+                Err(error) => error,
+            },
+        };
         output::warn(&format!("error: cannot run {}: {error}", program.display()));
         Ok(ExitCode::from(if error.kind() == ErrorKind::NotFound { 127 } else { 126 }))
     }

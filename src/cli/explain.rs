@@ -11,7 +11,7 @@ use super::client::Client;
 use super::keys::ClaimArguments;
 use super::{Outcome, output};
 use crate::api::explain::{Explanation, Question};
-use crate::policy::Difference;
+use crate::policy::{Difference, NearMiss};
 
 #[derive(Args)]
 pub struct Explain {
@@ -80,10 +80,16 @@ fn describe(explanation: Explanation, is_address: bool) -> String {
             .filter(|_| is_address)
             .map(|name| format!("The producer at that place is {name}.")),
     );
-    lines.push(match consumers.is_empty() {
+    lines.extend(matches(consumers, near_misses));
+    lines.iter().map(|line| output::printable(line) + "\n").collect()
+}
+
+/// Whom the token speaks for, and whom nearly.
+pub fn matches(consumers: Vec<String>, near_misses: Vec<NearMiss>) -> Vec<String> {
+    let mut lines = vec![match consumers.is_empty() {
         true => "The token matches no consumer.".to_owned(),
         false => format!("The token matches: {}.", consumers.join(", ")),
-    });
+    }];
     for miss in near_misses {
         lines.push(match miss.consumer {
             Some(consumer) => format!("An identity of {consumer} has this grant, but:"),
@@ -98,5 +104,5 @@ fn describe(explanation: Explanation, is_address: bool) -> String {
             format!("  the claim `{claim}` {actual}, and {expected}")
         }));
     }
-    lines.iter().map(|line| output::printable(line) + "\n").collect()
+    lines
 }

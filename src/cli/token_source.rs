@@ -17,9 +17,10 @@ use super::{output, saved_login};
 use crate::address;
 use crate::auth::is_session_token;
 use crate::broker::operator::SessionToken;
+use crate::connect::aws::{self, Aws};
 use crate::connect::{http, secret};
 use crate::migration::Destination;
-use crate::policy::Secret;
+use crate::policy::{AwsAccess, Secret};
 
 pub const TOKEN: &str = "OUTCROP_TOKEN";
 const GITHUB_URL: &str = "ACTIONS_ID_TOKEN_REQUEST_URL";
@@ -36,7 +37,10 @@ pub struct TokenSource {
     /// Or from this variable. Otherwise it comes from OUTCROP_TOKEN, GitHub Actions or `outcrop login`
     #[arg(long, env = "OUTCROP_TOKEN_ENV", value_name = "NAME", conflicts_with = "token_file")]
     token_env: Option<String>,
-    /// The audience to ask GitHub Actions for
+    /// Or ask AWS STS for one, with the AWS credentials at hand
+    #[arg(long, env = "OUTCROP_AWS", conflicts_with_all = ["token_file", "token_env"])]
+    aws: bool,
+    /// The audience to ask GitHub Actions or AWS for
     #[arg(long, env = "OUTCROP_AUDIENCE", default_value = "outcrop")]
     audience: String,
     /// The server. Needed for a session, by --terragrunt, and by blocks that read it with the `remote` backend
@@ -93,6 +97,9 @@ impl TokenSource {
 
     async fn token(&self) -> anyhow::Result<Option<SecretString>> {
         let secret = match (&self.token_file, &self.token_env) {
+            _ if self.aws => {
+                return self.ask_aws().await.map(Some).context("cannot get a token from AWS");
+            }
             (Some(path), _) => Secret::File(path.clone()),
             // It would be printed as the name of a variable that is not set.
             (_, Some(name)) if name.contains('.') => {
@@ -115,6 +122,25 @@ impl TokenSource {
             _ => return Ok(None),
         };
         secret::reveal(&secret).await.map(Some).map_err(|why| anyhow!(why))
+    }
+
+    async fn ask_aws(&self) -> anyhow::Result<SecretString> {
+        let sts = Aws::new().sts(&AwsAccess::default()).await;
+        ensure!(
+            sts.config().region().is_some(),
+            "only a regional endpoint gives one: set AWS_REGION"
+        );
+        let request =
+            sts.get_web_identity_token().audience(&self.audience).signing_algorithm("RS256");
+        let answer = request.send().await.map_err(|error| match aws::describe(&error) {
+            why if why.starts_with("OutboundWebIdentityFederationDisabled") => {
+                anyhow!(
+                    "{why}. Run `aws iam enable-outbound-web-identity-federation` in this account"
+                )
+            }
+            why => anyhow!(aws::denial(&error, "sts:GetWebIdentityToken").unwrap_or(why)),
+        })?;
+        Ok(answer.web_identity_token.context("its answer has no token")?.into())
     }
 
     async fn ask_github(&self) -> anyhow::Result<SecretString> {

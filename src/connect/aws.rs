@@ -62,6 +62,12 @@ impl Aws {
         self.s3.get_with((access.clone(), path_style), build).await
     }
 
+    /// It does not retry by itself: a write may have become wrong meanwhile.
+    pub async fn s3_once(&self, access: &AwsAccess, path_style: bool) -> aws_sdk_s3::Client {
+        let config = self.s3(access, path_style).await.config().to_builder();
+        aws_sdk_s3::Client::from_conf(config.retry_config(RetryConfig::disabled()).build())
+    }
+
     pub async fn dynamodb(&self, access: &AwsAccess) -> aws_sdk_dynamodb::Client {
         let build = async {
             aws_sdk_dynamodb::Client::from_conf(
@@ -77,6 +83,10 @@ impl Aws {
 
     pub async fn kms(&self, access: &AwsAccess) -> aws_sdk_kms::Client {
         aws_sdk_kms::Client::from_conf(configure!(aws_sdk_kms, "kms", self, access).build())
+    }
+
+    pub async fn sts(&self, access: &AwsAccess) -> aws_sdk_sts::Client {
+        aws_sdk_sts::Client::from_conf(configure!(aws_sdk_sts, "sts", self, access).build())
     }
 
     /// It does not retry by itself: retries must wait their turn like any other call.

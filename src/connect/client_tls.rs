@@ -32,12 +32,17 @@ impl Clients {
             identity += secret::reveal(kept).await?.expose_secret();
             identity += "\n";
         }
+        self.with_pem(&roots, &identity).await
+    }
+
+    /// Either may be empty. `identity` has a certificate and its key.
+    pub(super) async fn with_pem(&self, roots: &str, identity: &str) -> Result<Client, String> {
         if roots.is_empty() && identity.is_empty() {
             return Ok(self.usual.clone());
         }
         let id = crate::digest::of(format!("{roots}\0{identity}"));
         // The library's own message may quote a line of the key.
-        let client = self.special.optionally_get_with(id, async { build(&roots, &identity) }).await;
+        let client = self.special.optionally_get_with(id, async { build(roots, identity) }).await;
         client
             .ok_or("a certificate or the private key is not valid PEM, or they do not match".into())
     }

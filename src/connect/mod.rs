@@ -6,6 +6,8 @@ pub mod client_tls;
 pub mod google;
 pub mod http;
 pub mod kms;
+mod kubeconfig;
+pub mod kubernetes;
 pub mod oauth;
 pub mod secret;
 

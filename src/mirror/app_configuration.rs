@@ -183,7 +183,7 @@ impl MirrorStore for AppConfiguration {
             listing.extend(items.into_iter().filter_map(|item| {
                 let slot = limits::slot(&self.layout, &item.key)?;
                 let digest = item.value.as_ref().map(digest::of);
-                Some((slot, Listed { digest, is_marked: Some(self.judge(item).is_marked) }))
+                Some((slot, Listed::new(digest, Some(self.judge(item).is_marked))))
             }));
             let Some(link) = next_link.filter(|link| !link.is_empty()) else { return Ok(listing) };
             // Credentials go to the store alone.

@@ -114,7 +114,7 @@ impl MirrorStore for Consul {
         let listed = |pair: &Pair| {
             let value = BASE64_STANDARD.decode(pair.value.as_deref().unwrap_or_default()).ok();
             let is_marked = Some(self.judge(pair).is_marked);
-            let listed = Listed { digest: value.map(digest::of), is_marked };
+            let listed = Listed::new(value.map(digest::of), is_marked);
             Some((limits::slot(&self.layout, &pair.key)?, listed))
         };
         Ok(pairs.iter().filter_map(listed).collect())

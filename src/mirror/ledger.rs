@@ -11,7 +11,7 @@ use crate::digest;
 /// A listing can lag behind a write for a moment, and must not undo what is known of it.
 const LISTING_LAG: SignedDuration = SignedDuration::from_secs(3);
 
-/// One output's place in a mirror.
+/// The place in a mirror of one output, or of a whole view.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Slot {
     pub producer: String,
@@ -19,6 +19,13 @@ pub struct Slot {
 }
 
 impl Slot {
+    /// In place of an output's name.
+    pub const WHOLE: &str = "*";
+
+    pub fn whole(producer: &str) -> Self {
+        Self::new(producer, Self::WHOLE)
+    }
+
     pub fn new(producer: &str, output: &str) -> Self {
         Self { producer: producer.to_owned(), output: output.to_owned() }
     }
@@ -28,6 +35,8 @@ impl Slot {
 pub struct Encoded {
     pub text: String,
     pub digest: String,
+    /// Those whose values are in it.
+    pub outputs: Vec<String>,
 }
 
 #[derive(Debug, Clone)]
@@ -36,10 +45,12 @@ pub enum Wanted {
     Unholdable(&'static str),
 }
 
-impl From<Result<String, &'static str>> for Wanted {
-    fn from(encoded: Result<String, &'static str>) -> Self {
-        let value = |text| Self::Value(Encoded { digest: digest::of(&text), text });
-        encoded.map_or_else(Self::Unholdable, value)
+impl Wanted {
+    pub(super) fn of(encoded: Result<String, &'static str>, outputs: &[&str]) -> Self {
+        let outputs = outputs.iter().map(|name| (*name).to_owned()).collect();
+        encoded.map_or_else(Self::Unholdable, |text| {
+            Self::Value(Encoded { digest: digest::of(&text), text, outputs })
+        })
     }
 }
 
@@ -105,6 +116,11 @@ enum Contents {
 struct Entry {
     contents: Contents,
     owner: Option<Owner>,
+    outputs: Vec<String>,
+}
+
+impl Entry {
+    const UNKNOWN: Self = Self { contents: Contents::Unknown, owner: None, outputs: Vec::new() };
 }
 
 #[derive(Debug)]
@@ -135,6 +151,11 @@ impl Ledger {
         from_first.take_while(move |slot| slot.producer == producer)
     }
 
+    /// The outputs in a whole view's entry, as far as they are known.
+    pub fn outputs_in(&self, slot: &Slot) -> impl Iterator<Item = &str> {
+        self.entries.get(slot).into_iter().flat_map(|entry| &entry.outputs).map(String::as_str)
+    }
+
     pub fn may_hold_ours(&self, slot: &Slot) -> bool {
         self.entries.get(slot).is_some_and(|entry| entry.owner != Some(Owner::Other))
     }
@@ -143,7 +164,7 @@ impl Ledger {
         self.changed_at.retain(|_, at| began.duration_since(*at) < LISTING_LAG);
         self.creatable_at.retain(|_, at| *at > began);
         let mut before = std::mem::take(&mut self.entries);
-        for (slot, Listed { digest, is_marked }) in
+        for (slot, Listed { digest, is_marked, outputs }) in
             listing.into_iter().filter(|(slot, _)| !self.changed_at.contains_key(slot))
         {
             let contents = digest.map_or(Contents::Unusable, Contents::Digest);
@@ -158,7 +179,7 @@ impl Ledger {
                 (None, Some(Owner::Other)) if desired.wanted.contains_key(&slot) => None,
                 _ => owner,
             };
-            self.entries.insert(slot, Entry { contents, owner });
+            self.entries.insert(slot, Entry { contents, owner, outputs });
         }
         self.entries.extend(self.changed_at.keys().filter_map(|slot| before.remove_entry(slot)));
     }
@@ -172,18 +193,18 @@ impl Ledger {
 
     /// Before the first listing: the entry may be there, and a withdrawal should not wait to know.
     pub fn suspect(&mut self, slot: &Slot) {
-        let unknown = Entry { contents: Contents::Unknown, owner: None };
-        self.entries.entry(slot.clone()).or_insert(unknown);
+        self.entries.entry(slot.clone()).or_insert(Entry::UNKNOWN);
     }
 
     /// A write may or may not have taken effect.
     pub fn doubt(&mut self, slot: &Slot, now: Timestamp) {
-        self.entries.insert(slot.clone(), Entry { contents: Contents::Unknown, owner: None });
+        self.entries.insert(slot.clone(), Entry::UNKNOWN);
         self.changed_at.insert(slot.clone(), now);
     }
 
-    pub fn wrote(&mut self, slot: &Slot, digest: &str, now: Timestamp) {
-        let entry = Entry { contents: Contents::Digest(digest.to_owned()), owner: Some(Owner::Us) };
+    pub fn wrote(&mut self, slot: &Slot, value: &Encoded, now: Timestamp) {
+        let contents = Contents::Digest(value.digest.clone());
+        let entry = Entry { contents, owner: Some(Owner::Us), outputs: value.outputs.clone() };
         self.entries.insert(slot.clone(), entry);
         self.changed_at.insert(slot.clone(), now);
         self.failures.remove(slot);

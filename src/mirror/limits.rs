@@ -1,8 +1,14 @@
 //! What each store can hold. Checked here, so that a value is never sent only to be refused. Pure.
 
-use super::{Slot, Tags};
+use std::collections::BTreeMap;
+
+use super::{Slot, Tags, Wanted};
 use crate::guard::Shareable;
-use crate::policy::{Encoding, Layout, Mirror, MirrorKind, SsmMirror, Tier};
+use crate::policy::{
+    Encoding, Grant, KubernetesAccess, Layout, Mirror, MirrorKind, Producer, Shape, SsmMirror,
+    State, Tier,
+};
+use crate::release::Head;
 
 pub const SSM_STANDARD_BYTES: usize = 4096;
 const SSM_ADVANCED_BYTES: usize = 8192;
@@ -13,15 +19,16 @@ const CONSUL_BYTES: usize = 512 * 1024;
 /// Keeps a key's URL, with every byte escaped, within what servers and proxies take.
 const KEY_BYTES: usize = 1024;
 const APP_CONFIGURATION_BYTES: usize = 10_000;
+const CONFIG_MAP_BYTES: usize = 1024 * 1024;
 pub const JSON_TYPE: &str = "application/json";
 
-pub fn name(layout: &Layout, slot: &Slot) -> String {
-    format!("{}/{}/{}", layout.prefix, slot.producer, slot.output)
-}
-
 pub fn slot(layout: &Layout, name: &str) -> Option<Slot> {
-    let (producer, output) =
-        name.strip_prefix(&layout.prefix)?.strip_prefix('/')?.split_once('/')?;
+    let rest = name.strip_prefix(&layout.prefix)?;
+    let (producer, output) = match layout.shape {
+        Shape::Output => rest.strip_prefix('/')?.split_once('/')?,
+        Shape::State => (rest.strip_prefix('/')?.strip_suffix("/terraform.tfstate")?, Slot::WHOLE),
+        Shape::ConfigMap => (rest, Slot::WHOLE),
+    };
     (is_segment(producer) && is_segment(output)).then(|| Slot::new(producer, output))
 }
 
@@ -32,8 +39,12 @@ fn is_segment(text: &str) -> bool {
 
 /// Why no entry can have this name.
 pub fn check_name(mirror: &Mirror, slot: &Slot) -> Result<(), &'static str> {
-    let (output, bytes) = (&slot.output, name(&mirror.layout, slot).len());
+    let name = mirror.layout.name(&slot.producer, &slot.output);
+    let (output, bytes) = (&slot.output, name.len());
     Err(match mirror.kind {
+        MirrorKind::Kubernetes(_) if !KubernetesAccess::is_object_name(&name) => {
+            "a ConfigMap's name allows only small letters, digits, `.` and `-`"
+        }
         MirrorKind::Ssm(_) if !SsmMirror::is_level(output) => {
             "SSM names allow only ASCII letters, digits, `_`, `.` and `-`"
         }
@@ -49,8 +60,51 @@ pub fn check_name(mirror: &Mirror, slot: &Slot) -> Result<(), &'static str> {
     })
 }
 
-/// The entry's value, or why there can be none.
-pub fn encode(
+/// The entries for a view of the release of `head`, and the outputs that can have none.
+pub fn entries(
+    mirror: &Mirror,
+    tags: &Tags,
+    producer: &Producer,
+    grant: &Grant,
+    head: &Head,
+) -> Vec<(Slot, Wanted)> {
+    let Some(release) = &head.release else { return Vec::new() };
+    let (view, whole) = (grant.view(producer, &release.outputs), Slot::whole(&producer.name));
+    let each = view.shared.iter().map(|(&name, output)| {
+        let slot = Slot::new(&producer.name, name);
+        (name, encode(mirror, tags, &slot, output), slot)
+    });
+    match mirror.layout.shape {
+        Shape::Output => each.map(|(name, text, slot)| (slot, Wanted::of(text, &[name]))).collect(),
+        // As on the state route, a plan must fail rather than miss an output.
+        Shape::State if view.shared.is_empty() || !grant.gaps(&view, head).is_empty() => Vec::new(),
+        Shape::State => {
+            let state = serde_json::to_string(&State::of(&view, producer, head, release.number));
+            let text = check_name(mirror, &whole).and(state.map_err(|_| "the view is not JSON"));
+            vec![(whole, Wanted::of(text, &view.names()))]
+        }
+        Shape::ConfigMap => {
+            let (mut data, mut entries) = (BTreeMap::new(), Vec::new());
+            for (name, text, slot) in each {
+                match text {
+                    Ok(text) => drop(data.insert(name, text)),
+                    Err(why) => entries.push((slot, Wanted::Unholdable(why))),
+                }
+            }
+            let size: usize = data.iter().map(|(name, text)| name.len() + text.len()).sum();
+            let text = (size <= CONFIG_MAP_BYTES).then(|| serde_json::json!(data).to_string());
+            let wanted = Wanted::of(
+                text.ok_or("the view is over a ConfigMap's limit of 1 MiB"),
+                &Vec::from_iter(data.keys().copied()),
+            );
+            entries.extend((!data.is_empty()).then_some((whole, wanted)));
+            entries
+        }
+    }
+}
+
+/// An output as text, or why the store cannot hold it.
+fn encode(
     mirror: &Mirror,
     tags: &Tags,
     slot: &Slot,
@@ -68,9 +122,16 @@ pub fn encode(
         MirrorKind::Consul(_) if value.len() > CONSUL_BYTES => {
             return Err("the value is over Consul's limit of 512 KB");
         }
-        MirrorKind::Consul(_) => {}
+        MirrorKind::Kubernetes(_)
+            if !SsmMirror::is_level(&slot.output) || slot.output.len() > 253 =>
+        {
+            return Err(
+                "a ConfigMap's keys allow only up to 253 ASCII letters, digits, `_`, `.` and `-`",
+            );
+        }
+        MirrorKind::Consul(_) | MirrorKind::S3(_) | MirrorKind::Kubernetes(_) => {}
         MirrorKind::AppConfiguration(store) => {
-            let metadata = name(&mirror.layout, slot).len()
+            let metadata = mirror.layout.name(&slot.producer, &slot.output).len()
                 + store.label.as_ref().map_or(0, String::len)
                 + JSON_TYPE.len()
                 + serde_json::json!(tags.all).to_string().len();

@@ -48,7 +48,7 @@ impl MirrorStore for Opened {
     async fn list(&self) -> Result<Listing> {
         (self.shared.interceptor)(None).await?;
         let listed = |(name, value): (&String, &String)| {
-            let listed = Listed { digest: Some(crate::digest::of(value)), is_marked: Some(true) };
+            let listed = Listed::new(Some(crate::digest::of(value)), Some(true));
             Some((limits::slot(&self.layout, name)?, listed))
         };
         Ok(self.shared.entries.lock().iter().filter_map(listed).collect())

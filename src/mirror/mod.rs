@@ -1,12 +1,14 @@
 //! Copies of a consumer's views in an outside store: what to change there, and the calls that do it.
 
 mod app_configuration;
+mod config_maps;
 mod consul;
 mod ledger;
 mod limits;
 #[cfg(test)]
 pub mod memory;
 mod pace;
+mod s3;
 mod signing;
 mod ssm;
 mod target;
@@ -16,7 +18,7 @@ use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 
-pub use ledger::{Action, Desired, Ledger, Plan, Slot, Step, Wanted};
+pub use ledger::{Action, Desired, Encoded, Ledger, Plan, Slot, Step, Wanted};
 pub use pace::{Urgency, retry_pause};
 pub use target::{Connections, OpenMirror, Target};
 
@@ -32,6 +34,14 @@ pub struct Listed {
     pub digest: Option<String>,
     /// See [`Found::is_marked`]. `None` if listings do not tell.
     pub is_marked: Option<bool>,
+    /// Those that it holds, if it is a whole view.
+    pub outputs: Vec<String>,
+}
+
+impl Listed {
+    fn new(digest: Option<String>, is_marked: Option<bool>) -> Self {
+        Self { digest, is_marked, outputs: Vec::new() }
+    }
 }
 
 /// Whose an entry is, by its tags.

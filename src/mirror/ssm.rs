@@ -114,7 +114,7 @@ impl MirrorStore for Ssm {
             listing.extend(page.parameters().iter().filter_map(|parameter| {
                 let value =
                     parameter.value().filter(|_| parameter.r#type == Some(ParameterType::String));
-                let listed = Listed { digest: value.map(digest::of), is_marked: None };
+                let listed = Listed::new(value.map(digest::of), None);
                 Some((limits::slot(&self.layout, parameter.name()?)?, listed))
             }));
             token = page.next_token.filter(|token| !token.is_empty());

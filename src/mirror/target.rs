@@ -5,13 +5,16 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 use super::app_configuration::AppConfiguration;
+use super::config_maps::ConfigMaps;
 use super::consul::Consul;
 use super::pace::{Pacers, Quota};
+use super::s3::S3;
 use super::ssm::Ssm;
 use super::{Found, Listing, Result, Slot, Tags, Urgency, Wanted, Write, limits};
 use crate::connect::aws::Aws;
-use crate::guard::Shareable;
-use crate::policy::{Mirror, MirrorKind};
+use crate::connect::kubernetes::Clusters;
+use crate::policy::{Grant, Mirror, MirrorKind, Producer};
+use crate::release::Head;
 
 /// The calls that one kind of store takes. `name` is an entry's whole name there.
 #[async_trait]
@@ -32,6 +35,7 @@ pub struct Connections {
     pub(super) installation: String,
     pub(super) aws: Aws,
     pub(super) http: reqwest::Client,
+    pub(super) clusters: Clusters,
     pub(super) pacers: Pacers,
 }
 
@@ -42,7 +46,13 @@ impl Connections {
         http: reqwest::Client,
         ssm_writes_per_second: u32,
     ) -> Self {
-        Self { installation, aws, http, pacers: Pacers::new(ssm_writes_per_second) }
+        Self {
+            clusters: Clusters::new(http.clone()),
+            installation,
+            aws,
+            http,
+            pacers: Pacers::new(ssm_writes_per_second),
+        }
     }
 }
 
@@ -56,6 +66,10 @@ impl OpenMirror for Connections {
             MirrorKind::Consul(consul) => Box::new(Consul::open(consul, layout, consumer, self)),
             MirrorKind::AppConfiguration(store) => {
                 Box::new(AppConfiguration::open(store, layout, &tags, self))
+            }
+            MirrorKind::S3(s3) => Box::new(S3::open(s3, layout, &tags, self).await),
+            MirrorKind::Kubernetes(cluster) => {
+                Box::new(ConfigMaps::open(cluster, layout, &tags, self))
             }
         };
         Target { mirror: mirror.clone(), tags, store }
@@ -84,15 +98,15 @@ impl Target {
     }
 
     pub fn name(&self, slot: &Slot) -> String {
-        limits::name(&self.mirror.layout, slot)
+        self.mirror.layout.name(&slot.producer, &slot.output)
     }
 
     pub fn can_name(&self, slot: &Slot) -> bool {
         limits::check_name(&self.mirror, slot).is_ok()
     }
 
-    pub fn encode(&self, slot: &Slot, output: &Shareable) -> Wanted {
-        limits::encode(&self.mirror, &self.tags, slot, output).into()
+    pub fn entries(&self, producer: &Producer, grant: &Grant, head: &Head) -> Vec<(Slot, Wanted)> {
+        limits::entries(&self.mirror, &self.tags, producer, grant, head)
     }
 
     pub async fn list(&self) -> Result<Listing> {

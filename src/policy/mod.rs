@@ -24,20 +24,20 @@ pub use checks::CaseResult;
 pub use discovery::{Binding, FamilyListing, Occupancy, Roster, Scope, Unshared};
 pub use entries::{PolicyFile, expanded};
 pub use mirrors::{
-    AppConfigurationAccess, AppConfigurationMirror, ConsulMirror, Encoding, Layout, Mirror,
-    MirrorKind, SsmMirror, Tier,
+    AppConfigurationAccess, AppConfigurationMirror, ConsulMirror, Encoding, KubernetesMirror,
+    Layout, Mirror, MirrorKind, S3Mirror, Shape, SsmMirror, Tier,
 };
 pub use model::{
     ClaimRule, Claims, Console, Consumer, Deprecation, Difference, Family, Grant, Identity, Issuer,
-    KeySource, NearMiss, OidcClient, Policy, Principal, Producer, Readership, View,
+    KeySource, NearMiss, OidcClient, Output, Policy, Principal, Producer, Readership, State, View,
 };
 pub use parse::parse;
 pub use schema::schema;
 pub use sources::{
     AwsAccess, AzureCloud, AzureSource, BlobCredential, ClientTls, Encryption, EntraAccess,
     EntraProof, EventQueue, GcsSource, GitLabState, GoogleCredential, HcpSource, HttpSource,
-    KeyProvider, KmsKey, LocalSource, PgSource, S3Source, Source, StateKey, Whereabouts,
-    plain_path,
+    KeyProvider, KmsKey, KubernetesAccess, LocalSource, PgSource, S3Source, Source, StateKey,
+    Whereabouts, plain_path,
 };
 pub use syntax::{Diagnostic, MAX_ERRORS, Remit, Secret, is_name, quoted};
 pub use triggers::{

@@ -1,10 +1,10 @@
 //! Merges policy files into one policy, or gives the reasons why they are not one.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::checks::{breadth, overlaps};
+use super::checks::{self, breadth, overlaps};
 use super::entries::{CONSOLE, Documents, PolicyFile, Written};
 use super::mirrors::Mirror;
 use super::model::{
@@ -148,7 +148,8 @@ impl<'a> Sections<'a> {
             issuers,
             console: console.unwrap_or_default(),
         };
-        report_overlaps(&mirrors);
+        checks::mirrors::report_overlaps(&mirrors);
+        checks::mirrors::report_states(&policy, &mirrors);
         policy
     }
 
@@ -337,25 +338,6 @@ fn report_repeated_names<'a>(named: impl Iterator<Item = (Field<'a>, &'a str)>) 
             field.report(format!(
                 "duplicate name {} (also on line {line}): give each its own `name`",
                 quoted(name)
-            ));
-        }
-    }
-}
-
-fn report_overlaps(mirrors: &[(Field, Mirror)]) {
-    let mut by_place = HashMap::<_, Vec<_>>::new();
-    for (index, (_, mirror)) in mirrors.iter().enumerate() {
-        by_place.entry((mirror.store(), mirror.layout.prefix.as_str())).or_default().push(index);
-    }
-    for (index, (_, mirror)) in mirrors.iter().enumerate() {
-        let around =
-            mirror.layout.folders().filter_map(|folder| by_place.get(&(mirror.store(), folder)));
-        let overlaps = |other: &&usize| **other != index && mirrors[**other].1.overlaps(mirror);
-        if let Some(&other) = around.flatten().find(overlaps) {
-            let (earlier, later) = (mirrors[index.min(other)].0, mirrors[index.max(other)].0);
-            later.report(format!(
-                "this mirror's prefix overlaps the one at {}: whoever may read one could read the other",
-                earlier.position()
             ));
         }
     }

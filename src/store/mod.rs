@@ -19,6 +19,7 @@ mod outlines;
 mod pool;
 mod postgres;
 mod reads;
+mod refusals;
 mod releases;
 mod retention;
 mod scrub;

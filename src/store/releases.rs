@@ -6,7 +6,9 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::connection::Connection;
+use super::spans::Selection;
 use super::{CursorKey, Result, Store, StoreError, bundles, cursors, events, spans};
+use crate::guard::Outputs;
 use crate::release::{Change, Head, Publication, Release};
 
 macro_rules! select_heads {
@@ -26,12 +28,11 @@ impl Store {
         let mut snapshot = self.reader.snapshot().await?;
         let rows: Vec<HeadRow> =
             sqlx::query_as(select_heads!("")).fetch_all(&mut *snapshot).await?;
-        let mut heads = HashMap::new();
-        for row in rows {
-            heads.insert(row.0.clone(), head(&mut snapshot, row).await?);
-        }
+        let mut outputs = spans::load(&mut snapshot, Selection::Current).await?;
         snapshot.commit().await?;
-        Ok(heads)
+        rows.into_iter()
+            .map(|row| Ok((row.0.clone(), head(outputs.remove(&row.0).unwrap_or_default(), row)?)))
+            .collect()
     }
 
     pub async fn head_counters(&self) -> Result<impl Iterator<Item = (String, u64)> + use<>> {
@@ -52,8 +53,8 @@ impl Store {
         }
         let mut snapshot = connection.snapshot().await?;
         let query = sqlx::query_as(select_heads!("WHERE name = $1")).bind(producer);
-        let row = query.fetch_one(&mut *snapshot).await?;
-        let head = head(&mut snapshot, row).await?;
+        let row: HeadRow = query.fetch_one(&mut *snapshot).await?;
+        let head = head(outputs(&mut snapshot, producer, row.3).await?, row)?;
         snapshot.commit().await?;
         Ok(Some(head))
     }
@@ -67,9 +68,11 @@ impl Store {
         );
         let release = match query.bind(producer).bind(number).fetch_optional(&mut *snapshot).await?
         {
-            Some(published_at) => {
-                Some(release(&mut snapshot, producer, number, published_at).await?)
-            }
+            Some(published_at) => Some(release(
+                outputs(&mut snapshot, producer, number).await?,
+                number,
+                published_at,
+            )?),
             None => None,
         };
         snapshot.commit().await?;
@@ -163,25 +166,23 @@ async fn save(connection: &mut Connection, producer: &str, release: &Release) ->
     spans::publish(connection, producer, release.number as i64, &release.outputs).await
 }
 
-async fn head(snapshot: &mut Connection, row: HeadRow) -> Result<Head> {
-    let (producer, counter, record, number, published_at) = row;
+fn head(outputs: Outputs, (_, counter, record, number, published_at): HeadRow) -> Result<Head> {
     let release = match (number, published_at) {
         (0, _) => None,
-        (_, Some(at)) => Some(Arc::new(release(snapshot, &producer, number, at).await?)),
+        (_, Some(at)) => Some(Arc::new(release(outputs, number, at)?)),
         (_, None) => return Err(StoreError::Unreadable),
     };
     Ok(Head { counter: counter as u64, release, record: serde_json::from_str(&record)? })
 }
 
-async fn release(
-    snapshot: &mut Connection,
-    producer: &str,
-    number: i64,
-    published_at: i64,
-) -> Result<Release> {
-    Ok(Release {
-        number: number as u64,
-        published_at: Timestamp::from_second(published_at).map_err(|_| StoreError::Unreadable)?,
-        outputs: spans::load(snapshot, producer, number).await?,
-    })
+fn release(outputs: Outputs, number: i64, published_at: i64) -> Result<Release> {
+    let published_at = Timestamp::from_second(published_at).map_err(|_| StoreError::Unreadable)?;
+    Ok(Release { number: number as u64, published_at, outputs })
+}
+
+async fn outputs(snapshot: &mut Connection, producer: &str, number: i64) -> Result<Outputs> {
+    Ok(spans::load(snapshot, Selection::Release(producer, number))
+        .await?
+        .remove(producer)
+        .unwrap_or_default())
 }

@@ -29,11 +29,6 @@ impl Store {
         row.map(|(proof, expires_at)| Ok((serde_json::from_str(&proof)?, expires_at))).transpose()
     }
 
-    pub async fn session_digests(&self) -> Result<Vec<String>> {
-        let query = sqlx::query_scalar("SELECT digest FROM console_sessions");
-        Ok(query.fetch_all(&self.reader).await?)
-    }
-
     /// Each one's digest, proof and expiry, the oldest first.
     pub async fn sessions(&self) -> Result<Vec<(String, Proof, i64)>> {
         let query = "SELECT digest, proof, expires_at FROM console_sessions WHERE expires_at > $1 ORDER BY expires_at";

@@ -10,6 +10,7 @@ use super::bundles::{self, Packer, Place};
 use super::connection::Connection;
 use super::{Result, StoreError, text};
 use crate::guard::{Outputs, Reason, Shareable};
+use futures::stream::BoxStream;
 
 /// The end of a span that the current release is part of.
 const OPEN: i64 = i64::MAX;
@@ -39,6 +40,45 @@ pub(super) enum Content {
     Withheld(Reason),
 }
 
+type SpanRow = (String, String, String, i64, i64, String, i64, i64, i64);
+/// Spans by producer.
+type Spans = HashMap<String, Vec<Span>>;
+
+/// The spans of one release, or those of every producer's current one.
+#[derive(Clone, Copy)]
+pub(super) enum Selection<'a> {
+    Release(&'a str, i64),
+    Current,
+}
+
+macro_rules! select_spans {
+    ($filter:literal) => {
+        sqlx::query_as(concat!(
+            "SELECT producer, output, output_spelling, first_release, last_release, withheld, bundle, slot, pieces
+             FROM output_spans WHERE ",
+            $filter
+        ))
+    };
+}
+
+async fn collect(mut rows: BoxStream<'_, sqlx::Result<SpanRow>>) -> Result<Spans> {
+    let mut spans = Spans::new();
+    while let Some(row) = rows.try_next().await? {
+        let (producer, key, spelling, first, last, withheld, bundle, slot, pieces) = row;
+        let content = match withheld.is_empty() {
+            true => Content::Shared(Place { bundle, slot, pieces }),
+            false => Content::Withheld(serde_json::from_value(withheld.into())?),
+        };
+        spans.entry(producer).or_default().push(Span {
+            output: text::from_key(key, spelling),
+            first,
+            last,
+            content,
+        });
+    }
+    Ok(spans)
+}
+
 /// The spans that have any of the releases from `first` to `last`.
 pub(super) async fn overlapping(
     connection: &mut Connection,
@@ -46,78 +86,89 @@ pub(super) async fn overlapping(
     first: i64,
     last: i64,
 ) -> Result<Vec<Span>> {
-    type Row = (String, String, i64, i64, String, i64, i64, i64);
-    let query = sqlx::query_as::<_, Row>(
-        "SELECT output, output_spelling, first_release, last_release, withheld, bundle, slot, pieces
-         FROM output_spans WHERE producer = $1 AND last_release >= $2 AND first_release <= $3",
-    );
-    let mut rows = query.bind(producer).bind(first).bind(last).fetch(connection);
-    let mut spans = Vec::new();
-    while let Some(row) = rows.try_next().await? {
-        let (key, spelling, first, last, withheld, bundle, slot, pieces) = row;
-        let content = match withheld.is_empty() {
-            true => Content::Shared(Place { bundle, slot, pieces }),
-            false => Content::Withheld(serde_json::from_value(withheld.into())?),
-        };
-        spans.push(Span { output: text::from_key(key, spelling), first, last, content });
-    }
-    Ok(spans)
+    let query = select_spans!("producer = $1 AND last_release >= $2 AND first_release <= $3");
+    let spans = collect(query.bind(producer).bind(first).bind(last).fetch(connection)).await?;
+    Ok(spans.into_values().next().unwrap_or_default())
 }
 
-/// A release's outputs. The connection must be in a snapshot.
+/// Outputs by producer. The connection must be in a snapshot.
 pub(super) async fn load(
     connection: &mut Connection,
-    producer: &str,
-    number: i64,
-) -> Result<Outputs> {
-    let spans = overlapping(connection, producer, number, number).await?;
-    let (mut shared, mut withheld) = (BTreeMap::new(), BTreeMap::new());
-    visit_values(connection, producer, number, &spans, |output, ty, value| {
-        shared.insert(output.to_owned(), Shareable::restore(value, ty)?);
+    selection: Selection<'_>,
+) -> Result<HashMap<String, Outputs>> {
+    let mut shared = HashMap::<String, BTreeMap<_, _>>::new();
+    let spans = visit_values(connection, selection, |producer, output, ty, value| {
+        shared
+            .entry(producer.to_owned())
+            .or_default()
+            .insert(output.to_owned(), Shareable::restore(value, ty)?);
         Ok(())
     })
     .await?;
-    for span in spans {
-        if let Content::Withheld(reason) = span.content {
-            withheld.insert(span.output, reason);
-        }
-    }
-    Ok(Outputs::from_stored(shared, withheld))
+    let withheld = |span: Span| match span.content {
+        Content::Withheld(reason) => Some((span.output, reason)),
+        Content::Shared(_) => None,
+    };
+    let outputs = |(producer, spans): (String, Vec<Span>)| {
+        let shared = shared.remove(&producer).unwrap_or_default();
+        (producer, Outputs::from_stored(shared, spans.into_iter().filter_map(withheld).collect()))
+    };
+    Ok(spans.into_iter().map(outputs).collect())
 }
 
-/// Shows the name, type and value of each shared one of a release's spans, and keeps none.
+/// Gives the spans, after showing the producer, name, type and value of each shared one. It keeps no value.
 async fn visit_values(
     connection: &mut Connection,
-    producer: &str,
-    number: i64,
-    spans: &[Span],
-    mut visit: impl FnMut(&str, &str, &str) -> Result<()>,
-) -> Result<()> {
+    selection: Selection<'_>,
+    mut visit: impl FnMut(&str, &str, &str, &str) -> Result<()>,
+) -> Result<Spans> {
+    let (spans, bundles) = match selection {
+        Selection::Release(producer, number) => {
+            let query = sqlx::query_as(
+                "SELECT producer, id, body FROM value_bundles WHERE producer = $1 AND id IN
+                 (SELECT bundle FROM output_spans
+                  WHERE producer = $1 AND last_release >= $2 AND first_release <= $2 AND pieces = 1)",
+            );
+            let spans = overlapping(connection, producer, number, number).await?;
+            (Spans::from([(producer.to_owned(), spans)]), query.bind(producer).bind(number))
+        }
+        Selection::Current => {
+            let query = sqlx::query_as(
+                "SELECT producer, id, body FROM value_bundles WHERE (producer, id) IN
+                 (SELECT producer, bundle FROM output_spans WHERE last_release = $1 AND pieces = 1)",
+            );
+            (
+                collect(select_spans!("last_release = $1").bind(OPEN).fetch(&mut *connection))
+                    .await?,
+                query.bind(OPEN),
+            )
+        }
+    };
     let mut by_bundle = HashMap::<_, Vec<_>>::new();
-    for Span { output, content, .. } in spans {
-        let Content::Shared(place) = *content else { continue };
-        if place.pieces == 1 {
-            by_bundle.entry(place.bundle).or_default().push((output, place.slot as usize));
-        } else {
-            let slot = bundles::join_pieces(connection, producer, place).await?;
-            let (ty, value) = bundles::type_and_value(&slot)?;
-            visit(output, ty, value)?;
+    for (producer, spans) in &spans {
+        for Span { output, content, .. } in spans {
+            let Content::Shared(place) = *content else { continue };
+            if place.pieces == 1 {
+                by_bundle
+                    .entry((producer.clone(), place.bundle))
+                    .or_default()
+                    .push((output, place.slot as usize));
+            } else {
+                let slot = bundles::join_pieces(connection, producer, place).await?;
+                let (ty, value) = bundles::type_and_value(&slot)?;
+                visit(producer, output, ty, value)?;
+            }
         }
     }
-    let query = sqlx::query_as::<_, (i64, String)>(
-        "SELECT id, body FROM value_bundles WHERE producer = $1 AND id IN
-         (SELECT bundle FROM output_spans
-          WHERE producer = $1 AND last_release >= $2 AND first_release <= $2 AND pieces = 1)",
-    );
-    let mut rows = query.bind(producer).bind(number).fetch(connection);
-    while let Some((id, body)) = rows.try_next().await? {
+    let mut rows: BoxStream<sqlx::Result<(String, i64, String)>> = bundles.fetch(connection);
+    while let Some((producer, id, body)) = rows.try_next().await? {
         let slots = bundles::slots(&body)?;
-        for (output, slot) in by_bundle.remove(&id).unwrap_or_default() {
+        for (output, slot) in by_bundle.remove(&(producer.clone(), id)).unwrap_or_default() {
             let (ty, value) = bundles::type_and_value(slots.get(slot).unwrap_or(&""))?;
-            visit(output, ty, value)?;
+            visit(&producer, output, ty, value)?;
         }
     }
-    if by_bundle.is_empty() { Ok(()) } else { Err(StoreError::Unreadable) }
+    if by_bundle.is_empty() { Ok(spans) } else { Err(StoreError::Unreadable) }
 }
 
 /// Makes `outputs` those of the newest release, which is either new or amended.
@@ -127,18 +178,18 @@ pub(super) async fn publish(
     number: i64,
     outputs: &Outputs,
 ) -> Result<()> {
-    let open = overlapping(connection, producer, OPEN, OPEN).await?;
     let mut unchanged = HashSet::new();
-    visit_values(connection, producer, OPEN, &open, |output, ty, value| {
-        let now = outputs.shared().get(output);
-        if now.is_some_and(|now| now.ty().get() == ty && now.value().get() == value) {
-            unchanged.insert(output.to_owned());
-        }
-        Ok(())
-    })
-    .await?;
+    let open =
+        visit_values(connection, Selection::Release(producer, OPEN), |_, output, ty, value| {
+            let now = outputs.shared().get(output);
+            if now.is_some_and(|now| now.ty().get() == ty && now.value().get() == value) {
+                unchanged.insert(output.to_owned());
+            }
+            Ok(())
+        })
+        .await?;
     let mut changed = Vec::new();
-    for span in open {
+    for span in open.into_values().flatten() {
         match span.content {
             Content::Shared(_) if unchanged.contains(&span.output) => {}
             Content::Withheld(reason) if outputs.withheld().get(&span.output) == Some(&reason) => {

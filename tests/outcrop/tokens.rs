@@ -11,6 +11,7 @@ const IMPACT: &str = "/v1/producers/{producer}/impact";
 const EXPLAIN: &str = "/v1/explain";
 const BY_LOCATION: &str = "/v1/states/{backend}";
 const END_SESSION: &str = "/v1/sessions/end";
+const REFUSALS: &str = "/v1/refusals";
 const WHOAMI: &str = "/v1/whoami";
 
 /// Each route that needs a token, and a subject that may call it.
@@ -25,6 +26,7 @@ const ROUTES: &[(Method, &str, &str)] = &[
     (Method::GET, "/v1/catalog", "payments"),
     (Method::GET, BY_LOCATION, "payments"),
     (Method::GET, WHOAMI, "payments"),
+    (Method::GET, REFUSALS, "payments"),
     (Method::GET, EXPLAIN, "payments"),
     (Method::POST, "/v1/sessions", "payments"),
     (Method::POST, END_SESSION, "payments"),
@@ -129,6 +131,7 @@ async fn every_route_refuses_every_bad_token() {
 
         let ungranted = bearing(&site.issuer.token("stranger")).await;
         match *route {
+            REFUSALS => assert_eq!(ungranted.status, 200),
             WHOAMI => assert_eq!(ungranted.ok()["consumers"], json!([])),
             END_SESSION => ungranted.assert_problem(404, "no_such_session"),
             EXPLAIN => assert_eq!(ungranted.ok()["refusal"]["code"], "forbidden"),

@@ -40,6 +40,8 @@ secrets: []
 env: []
 
 serviceAccount:
+  # For a `kubernetes` mirror or source in this cluster.
+  automountToken: false
   create: true
   # By default the release's name, with -outcrop unless it says that already.
   name: ""

@@ -91,7 +91,7 @@ fn settings(policy: &Policy) -> BTreeMap<(&'static str, &str, String), String> {
                     set("consumer", name, &format!("{mirror} > {key}"), value);
                 }
             }
-            if layout.encoding == Encoding::Json {
+            if layout.encoding == Encoding::Json && !matches!(kind, MirrorKind::S3(_)) {
                 set("consumer", name, &format!("{mirror} > encoding"), "json".into());
             }
             if layout.adopt {

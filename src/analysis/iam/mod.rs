@@ -1,5 +1,6 @@
 //! The least that AWS must allow for a policy to work, as IAM documents.
 
+mod mirrors;
 mod statements;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -9,15 +10,13 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::policy::{
-    AwsAccess, EventQueue, KeyProvider, Mirror, MirrorKind, Policy, Producer, S3Source, Source,
-    quoted,
+    AwsAccess, EventQueue, KeyProvider, Policy, Producer, S3Source, Source, quoted,
 };
 use statements::{Permission, Purpose, Test, Trusted, literal};
 
 /// AWS's default quota of managed policies on one role.
 const MAX_ATTACHED: usize = 10;
 const READER: &str = "state-reader";
-const WRITER: &str = "mirror-writer";
 const PREFIX: Test = ("StringLike", "s3:prefix");
 const LOCK_ID: Test = ("ForAllValues:StringLike", "dynamodb:LeadingKeys");
 const VIA_SERVICE: Test = ("StringLike", "kms:ViaService");
@@ -65,6 +64,14 @@ impl Actor {
     /// The ARN of something in this actor's account.
     fn owned(&self, service: &str, region: &str, resource: &str) -> String {
         format!("arn:{}:{service}:{region}:{}:{resource}", self.partition, self.account)
+    }
+
+    /// The ARN of a bucket or an access point, and what follows it in those of its objects.
+    fn bucket(&self, name: &str) -> (String, &'static str) {
+        match literal(name) {
+            arn if arn.starts_with("arn:") => (arn, "/object/"),
+            name => (format!("arn:{}:s3:::{name}", self.partition), "/"),
+        }
     }
 
     fn label(&self) -> String {
@@ -195,11 +202,8 @@ impl<'a> Needs<'a> {
 
     fn bucket(&mut self, name: &str, source: &'a S3Source, keys: &[String], prefixes: &[String]) {
         let Some(actor) = self.actor(&source.access, READER) else { return };
-        let bucket_name = literal(&source.bucket);
-        let (bucket, objects) = match bucket_name.starts_with("arn:") {
-            true => (bucket_name.clone(), "/object/"),
-            false => (format!("arn:{}:s3:::{bucket_name}", actor.partition), "/"),
-        };
+        let (bucket_name, (bucket, objects)) =
+            (literal(&source.bucket), actor.bucket(&source.bucket));
         let locks = keys.iter().filter(|_| source.use_lockfile).map(|key| format!("{key}.tflock"));
         let read: Vec<_> = keys.iter().cloned().chain(locks).collect();
         // Under a lock, the last finished state may be an earlier version.
@@ -271,26 +275,6 @@ impl<'a> Needs<'a> {
             self.region(&queue.access, name)
         );
         self.allow(&actor, READER, Permission::new(Purpose::TakeEvents, arn));
-    }
-
-    fn mirror(&mut self, consumer: &str, mirror: &'a Mirror) {
-        let MirrorKind::Ssm(ssm) = &mirror.kind else { return };
-        let Some(actor) = self.actor(&ssm.access, WRITER) else { return };
-        let region = self.region(&ssm.access, consumer);
-        let path = actor.owned("ssm", &region, &format!("parameter{}", mirror.layout.prefix));
-        let with_listing = |purpose| {
-            BTreeSet::from([
-                Permission::new(Purpose::ListParameters, path.clone()),
-                Permission::new(Purpose::ListParameters, format!("{path}/*")),
-                Permission::new(purpose, format!("{path}/*")),
-            ])
-        };
-        let name = format!("consumer:{consumer}:{}", mirror.name);
-        self.add_documents(&name, &actor.account, &with_listing(Purpose::ReadParameters));
-        self.permissions
-            .entry((actor, WRITER))
-            .or_default()
-            .extend(with_listing(Purpose::WriteParameters));
     }
 
     /// Spreads the permissions over as many documents as they need, and returns how many.

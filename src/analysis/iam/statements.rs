@@ -20,6 +20,9 @@ pub enum Purpose {
     ListParameters,
     WriteParameters,
     ReadParameters,
+    WriteObjects,
+    ListObjectVersions,
+    Encrypt,
 }
 
 impl Purpose {
@@ -40,6 +43,15 @@ impl Purpose {
                 "ssm:ListTagsForResource",
                 "ssm:PutParameter",
             ],
+            Self::WriteObjects => &[
+                "s3:DeleteObject",
+                "s3:DeleteObjectVersion",
+                "s3:GetObject",
+                "s3:GetObjectVersion",
+                "s3:PutObject",
+            ],
+            Self::ListObjectVersions => &["s3:ListBucketVersions"],
+            Self::Encrypt => &["kms:Decrypt", "kms:GenerateDataKey"],
             Self::ReadParameters => &["ssm:GetParameter", "ssm:GetParameters"],
         }
     }
@@ -58,6 +70,10 @@ pub struct Permission {
 impl Permission {
     pub fn new(purpose: Purpose, resource: String) -> Self {
         Self { purpose, resource, conditions: Vec::new() }
+    }
+
+    pub fn for_purpose(self, purpose: Purpose) -> Self {
+        Self { purpose, ..self }
     }
 
     pub fn when(mut self, test: Test, value: String) -> Self {

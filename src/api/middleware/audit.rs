@@ -30,6 +30,8 @@ pub struct Trail {
     /// For routes that do not have these in their path.
     pub producer: Option<String>,
     pub output: Option<String>,
+    /// Of a state that is asked for by location.
+    pub place: Option<String>,
     pub release: Option<u64>,
     pub freshness: Option<Freshness>,
 }

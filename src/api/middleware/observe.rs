@@ -7,7 +7,7 @@ use actix_web::body::{BoxBody, MessageBody};
 use actix_web::dev::{ServiceRequest, ServiceResponse};
 use actix_web::http::header::{self, HeaderName, HeaderValue};
 use actix_web::middleware::Next;
-use actix_web::{Error, HttpMessage, web};
+use actix_web::{Error, HttpMessage, HttpRequest, web};
 use serde::Serialize;
 use tracing::Instrument;
 
@@ -16,6 +16,7 @@ use super::{large, trace};
 use crate::api::routes::hcp;
 use crate::api::{Problem, Shared};
 use crate::broker::Freshness;
+use crate::broker::reads::RefusedRead;
 
 const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 /// They need no token and tell nothing, and probes must work while the audit log does not.
@@ -30,6 +31,7 @@ const UNAUDITED: [&str; 7] = [
 ];
 /// Longer than any name, and shorter than any token that was put in a path by mistake.
 const MAX_NAME_BYTES: usize = 128;
+const MAX_PLACE_BYTES: usize = 1200;
 
 #[derive(Serialize)]
 struct Line<'a> {
@@ -63,12 +65,16 @@ pub async fn observe(
     let span = tracing::info_span!("request", request_id = id);
     let trace = trace::begin(&request);
     let response = trace.over(next.call(request).instrument(span)).await?;
+    let trail = response.request().extensions_mut().remove::<Trail>().unwrap_or_default();
+    if let Some((read, caller)) = refused_read(&response, &trail).zip(trail.caller.as_ref()) {
+        Box::pin(broker.reads.note_refusal(caller, read)).await;
+    }
     let response = hcp::translate(with_problem(response.map_into_boxed_body()));
     // Before the wait for the audit log, in which copies would pile up.
     let mut response = large::share(response);
     let route = response.request().match_pattern().unwrap_or_else(|| "unmatched".into());
     if !UNAUDITED.iter().any(|unaudited| route.starts_with(unaudited)) {
-        let written = match audit_line(&response, &id, &route) {
+        let written = match audit_line(&response, &trail, &id, &route) {
             Ok(line) => audit.write(&line).await,
             Err(_) => false,
         };
@@ -110,17 +116,36 @@ fn request_id(request: &ServiceRequest) -> String {
     given.map_or_else(|| format!("{:032x}", fastrand::u128(..)), str::to_owned)
 }
 
+/// The producer and the output that a request is about.
+fn names<'a>(request: &'a HttpRequest, trail: &'a Trail) -> [Option<&'a str>; 2] {
+    [("producer", &trail.producer), ("name", &trail.output)].map(|(key, noted)| {
+        request
+            .match_info()
+            .get(key)
+            .or(noted.as_deref())
+            .filter(|name| name.len() <= MAX_NAME_BYTES)
+    })
+}
+
+fn refused_read<B>(response: &ServiceResponse<B>, trail: &Trail) -> Option<RefusedRead> {
+    let (Problem { status, code, detail }, request) =
+        (response.response().error()?.as_error()?, response.request());
+    let [producer, output] = names(request, trail).map(|name| name.map(str::to_owned));
+    let place = trail.place.clone().filter(|place| place.len() <= MAX_PLACE_BYTES);
+    let is_read = request.method().is_safe() && (producer.is_some() || place.is_some());
+    let (status, code, detail) = (status.as_u16(), (*code).to_owned(), detail.clone());
+    is_read.then_some(RefusedRead { producer, place, output, status, code, detail, owner: None })
+}
+
 fn audit_line(
     response: &ServiceResponse<BoxBody>,
+    trail: &Trail,
     request_id: &str,
     route: &str,
 ) -> serde_json::Result<Vec<u8>> {
     let request = response.request();
-    let trail = request.extensions_mut().remove::<Trail>().unwrap_or_default();
     let caller = trail.caller.as_deref();
-    let name = |key, noted| {
-        request.match_info().get(key).or(noted).filter(|name| name.len() <= MAX_NAME_BYTES)
-    };
+    let [producer, output] = names(request, trail);
     let problem = response.response().error().and_then(Error::as_error::<Problem>);
     let line = Line {
         time: jiff::Timestamp::now(),
@@ -137,8 +162,8 @@ fn audit_line(
             .map(|consumer| &*consumer.name)
             .collect(),
         operators: caller.map_or(&[], |caller| &caller.operators),
-        producer: name("producer", trail.producer.as_deref()),
-        output: name("name", trail.output.as_deref()),
+        producer,
+        output,
         release: trail.release,
         freshness: trail.freshness,
         status: response.status().as_u16(),

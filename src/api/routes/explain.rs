@@ -1,5 +1,7 @@
 //! Why a token can or cannot read something. Terraform hides error bodies, so this says it aloud.
 
+use std::time::Duration;
+
 use actix_web::web::Payload;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
@@ -9,7 +11,7 @@ use crate::api::Problem;
 use crate::api::Trail;
 use crate::api::answer::{Answer, Failures};
 use crate::api::credentials::Call;
-use crate::broker::reads::{Explained, Subject};
+use crate::broker::reads::{Explained, RefusedRead, Subject};
 use crate::broker::{Query, Refusal, Session};
 use crate::policy::{Claims, NearMiss};
 
@@ -65,6 +67,33 @@ pub async fn own(call: Call) -> Answer {
     let may_be_shown =
         |name: &String| caller.grant(name).is_some() || caller.remit.has_producer(name);
     answer(&call, found.ok().map(|(_, name)| name).filter(may_be_shown), explained)
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Refusals {
+    /// The newest first, and up to 20.
+    pub refusals: Vec<RefusedRead>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct Period {
+    /// How far to look back. Default: all, which is a day.
+    #[param(value_type = Option<u64>, maximum = 4294967295u32)]
+    milliseconds: Option<u32>,
+}
+
+/// The reads that the caller's own token was refused lately
+#[utoipa::path(get, path = "/v1/refusals", tag = "consumers", operation_id = "list_refusals",
+    params(Period),
+    responses((status = 200, description = "The refusals", body = Refusals), Failures))]
+pub async fn refusals(call: Call) -> Answer {
+    let within =
+        Duration::from_millis(call.query::<Period>()?.milliseconds.unwrap_or(u32::MAX).into());
+    call.answer(&Refusals {
+        refusals: call.granted(call.broker.reads.refusals(&call.session, within).await)?,
+    })
 }
 
 type Found = Result<(Session, String), Refusal>;

@@ -29,6 +29,7 @@ pub(super) fn configure(app: &mut web::ServiceConfig) {
         .service(only("/v1/catalog", get().to(producers::catalog)))
         .service(only("/v1/whoami", get().to(producers::whoami)))
         .service(only("/v1/explain", get().to(explain::own)))
+        .service(only("/v1/refusals", get().to(explain::refusals)))
         .service(only("/v1/sessions", post().to(sessions::begin)))
         .service(only("/v1/sessions/end", post().to(sessions::end_own)))
         .service(only("/v1/admin/sessions", get().to(sessions::list)))

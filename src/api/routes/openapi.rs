@@ -13,7 +13,7 @@ use crate::api::ProblemBody;
     info(title = "Outcrop", description = "Shares Terraform and OpenTofu outputs without sharing the state."),
     paths(
         producers::list, outputs::all, outputs::one, states::by_name, states::by_location, producers::releases,
-        producers::refresh, producers::catalog, producers::whoami, explain::own,
+        producers::refresh, producers::catalog, producers::whoami, explain::own, explain::refusals,
         super::purge::purge,
         super::graph::graph, super::impact::impact,
         admin::status, admin::diff, admin::approve, admin::acknowledge, admin::forget, admin::events, explain::other,

@@ -7,10 +7,10 @@ use url::form_urlencoded;
 use utoipa::IntoParams;
 
 use crate::api::answer::{Answer, Failures, ReadParameters, render};
-use crate::api::bodies::{Output, State};
+use crate::api::bodies::State;
 use crate::api::credentials::Call;
 use crate::api::{Problem, Trail};
-use crate::broker::{Reading, Refusal, Rendered};
+use crate::broker::{Reading, Refusal};
 use crate::policy::{View, Whereabouts, quoted};
 
 #[derive(IntoParams)]
@@ -89,6 +89,7 @@ pub async fn by_name(call: Call, producer: Path<String>) -> Answer {
 pub async fn by_location(call: Call, backend: Path<String>) -> Answer {
     let mut parameters = Parameters::parse(call.request.query_string())?;
     let state = parameters.state_in(&backend)?;
+    Trail::note(&call.request, |trail| trail.place = Some(state.place.clone()));
     let (reads, query) = (&call.broker.reads, parameters.read.for_call(&call, 0));
     let (session, producer) = call.granted(reads.locate(&call.session, &state, query).await)?;
     Trail::note_names(&call.request, Some(&producer), None);
@@ -105,24 +106,11 @@ pub async fn by_location(call: Call, backend: Path<String>) -> Answer {
 }
 
 async fn answer(call: &Call, reading: &Reading, Required { uses }: Required) -> Answer {
-    let render = |view| as_state(reading, view);
+    let render = |view: View| render(&reading.as_state(&view));
     let Some(outputs) = uses else {
         return call.answer_view(reading, "state", Reading::complete_view, render).await;
     };
     call.granted(reading.require(&outputs))?;
     call.answer_view(reading, "state that may be empty", Reading::complete_or_empty_view, render)
         .await
-}
-
-fn as_state(reading: &Reading, view: View) -> Result<Rendered, Problem> {
-    let mut deprecated = reading.deprecated();
-    let entry = |(name, output)| (name, Output::from(output).with_notice(deprecated.remove(name)));
-    let body = State {
-        version: 4,
-        serial: reading.number,
-        lineage: format!("outcrop-{}", reading.producer()),
-        outputs: view.shared.into_iter().map(entry).collect(),
-        resources: Vec::new(),
-    };
-    render(&body)
 }

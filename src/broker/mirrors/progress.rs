@@ -1,11 +1,12 @@
 //! How far mirrors have come, for whoever waits for them. It is read from the database, since the
 //! mirror's worker may be on another replica.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::mirror::Slot;
 use crate::policy::Consumer;
 use crate::release::Changes;
 use crate::store::{MirrorReports, Progress, Store, StoreError};
@@ -56,15 +57,18 @@ pub async fn mirror_obstacle(
     head: u64,
     changes: &Changes,
 ) -> Result<Option<String>, StoreError> {
+    let covers = |slots: &BTreeSet<String>, output: &str| {
+        slots.contains(output) || slots.contains(Slot::WHOLE)
+    };
     for mirror in &consumer.mirrors {
         let location = mirror.location();
         let report = store.mirror_report(&consumer.name, &location, policy, producer).await?;
         let why = match report.progress.filter(|progress| progress.head >= head) {
             // One such output among others does not hold the others up.
-            Some(seen) if changes.names().all(|output| seen.unholdable.contains(output)) => {
+            Some(seen) if changes.names().all(|output| covers(&seen.unholdable, output)) => {
                 "cannot hold what changed"
             }
-            Some(seen) if !changes.names().any(|output| seen.behind.contains(output)) => {
+            Some(seen) if !changes.names().any(|output| covers(&seen.behind, output)) => {
                 continue;
             }
             _ => "is not current yet",

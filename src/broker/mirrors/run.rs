@@ -141,8 +141,9 @@ impl<'a> Run<'a> {
                 // A name that is not granted must not show in the store's logs.
                 let may_ask = |slot: &&Slot| {
                     let grant = Grant::of([consumer], &slot.producer);
-                    grant.is_some_and(|grant| grant.covers(&slot.output))
-                        && self.target.can_name(slot)
+                    grant.is_some_and(|grant| {
+                        slot.output == Slot::WHOLE || grant.covers(&slot.output)
+                    }) && self.target.can_name(slot)
                 };
                 if !self.is_listed {
                     let withdrawn = aim.desired.erase.difference(&self.aim.desired.erase);

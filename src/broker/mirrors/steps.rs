@@ -6,7 +6,7 @@ use futures::FutureExt;
 use futures::future::OptionFuture;
 
 use super::run::Run;
-use crate::mirror::{Action, MirrorError, Owner, Slot, Step, Urgency, Write, retry_pause};
+use crate::mirror::{Action, Encoded, MirrorError, Owner, Slot, Step, Urgency, Write, retry_pause};
 use crate::traces::Span;
 
 /// Why a step was not finished.
@@ -51,10 +51,11 @@ impl Run<'_> {
             }
         }
         let deletes = matches!(action, Action::Erase | Action::Delete);
-        if !deletes {
+        for output in value.iter().filter(|_| !deletes).flat_map(|value: &Encoded| &value.outputs) {
             let (store, consumer) = (&self.mirrors.store, &self.worker.consumer);
-            let noting = store.record_mirrored(&slot.producer, &slot.output, consumer);
-            let noted = self.unless_overtaken(step, noting).await?;
+            let noted = self
+                .unless_overtaken(step, store.record_mirrored(&slot.producer, output, consumer))
+                .await?;
             noted.map_err(|error| MirrorError::Failed(error.to_string()))?;
         }
         let mut is_marked = found.as_ref().is_none_or(|found| found.is_marked);
@@ -79,7 +80,7 @@ impl Run<'_> {
                     None => Write::Create(&value.text),
                 };
                 self.write(step, write).await?;
-                self.ledger.wrote(slot, &value.digest, crate::time::exact_now());
+                self.ledger.wrote(slot, value, crate::time::exact_now());
             }
             _ => self.ledger.saw_owner(slot, Some(Owner::Us)),
         }

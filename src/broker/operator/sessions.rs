@@ -200,9 +200,9 @@ impl Sessions {
         loop {
             let policy = self.config.active().digest.clone();
             if (policy != judged_under || judged_at.elapsed() > BETWEEN_SWEEPS)
-                && let Ok(digests) = self.store.session_digests().await
+                && let Ok(sessions) = self.store.sessions().await
             {
-                for digest in digests {
+                for (digest, ..) in sessions {
                     self.stored_session(&digest).await.ok();
                 }
                 (judged_under, judged_at) = (policy, Instant::now());

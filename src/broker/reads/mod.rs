@@ -10,6 +10,7 @@ mod locating;
 mod reading;
 mod recording;
 mod refreshing;
+mod refusals;
 
 use std::sync::Arc;
 
@@ -20,12 +21,14 @@ pub use explaining::{Explained, Subject};
 pub(super) use history::changes_in;
 pub use reading::Reading;
 pub use refreshing::MirrorProgress;
+pub use refusals::RefusedRead;
 
 use self::answers::Answers;
 use super::base::Base;
 use super::config::{Config, Session};
 use super::producers::{Checks, Enrolled, Heads};
 use super::refusal::Refusal;
+use super::tasks::Tasks;
 use super::wakeups::Wakeups;
 use crate::auth::Caller;
 use crate::store::Store;
@@ -36,7 +39,9 @@ pub struct Reads {
     checks: Arc<Checks>,
     store: Arc<Store>,
     wakeups: Arc<Wakeups>,
+    tasks: Tasks,
     answers: Answers,
+    allowances: refusals::Allowances,
 }
 
 impl Reads {
@@ -47,7 +52,16 @@ impl Reads {
         checks: Arc<Checks>,
     ) -> Arc<Self> {
         let (store, wakeups) = (base.store.clone(), base.wakeups.clone());
-        Arc::new(Self { config, heads, checks, store, wakeups, answers: Answers::default() })
+        Arc::new(Self {
+            config,
+            heads,
+            checks,
+            store,
+            wakeups,
+            tasks: base.tasks.clone(),
+            answers: Answers::default(),
+            allowances: Default::default(),
+        })
     }
 
     /// `output` names the one output that the caller wants, if it wants only one.

@@ -9,8 +9,8 @@ use super::Freshness;
 use crate::auth::Caller;
 use crate::broker::producers::Enrolled;
 use crate::broker::refusal::Refusal;
-use crate::guard::{Reason, Shareable};
-use crate::policy::{View, Whereabouts};
+use crate::guard::Shareable;
+use crate::policy::{State, View, Whereabouts};
 use crate::release::{Head, Release};
 
 /// A release that a caller may see part of.
@@ -53,6 +53,10 @@ impl Reading {
         self.enrolled.policy.deprecated_among(self.view().names(), &self.head.record.findings)
     }
 
+    pub fn as_state<'a>(&self, view: &View<'a>) -> State<'a> {
+        State::of(view, &self.enrolled.policy, &self.head, self.number)
+    }
+
     pub fn output(&self, name: &str) -> Result<&Shareable, Refusal> {
         let view = self.view();
         match (view.shared.get(name), view.withheld.get(name)) {
@@ -93,17 +97,7 @@ impl Reading {
     pub fn complete_or_empty_view(&self) -> Result<View<'_>, Refusal> {
         let (view, grant) =
             (self.view(), self.caller.grant(self.producer()).ok_or(Refusal::Forbidden)?);
-        let is_missed = |name: &str, reason: Reason| {
-            let unacknowledged = self
-                .head
-                .record
-                .withdrawn
-                .get(name)
-                .is_some_and(|withdrawal| !withdrawal.acknowledged);
-            grant.names_literally(name) || (reason == Reason::SuspectedSecret && unacknowledged)
-        };
-        let missed = view.withheld.iter().filter(|(name, reason)| is_missed(name, **reason));
-        match missed.map(|(name, _)| (*name).to_owned()).collect::<Vec<_>>() {
+        match grant.gaps(&view, &self.head) {
             missed if !missed.is_empty() => Err(Refusal::IncompleteView(missed)),
             _ => Ok(view),
         }

@@ -6,7 +6,7 @@ use url::{Position, Url};
 use crate::broker::operator::Operator;
 use crate::console::parts::{self, nothing};
 use crate::console::visit::Visit;
-use crate::policy::{Consumer, Encoding, Mirror, MirrorKind};
+use crate::policy::{Consumer, Encoding, Mirror, MirrorKind, S3Mirror};
 
 /// One output stands for all.
 struct Example<'a> {
@@ -148,10 +148,11 @@ data "http" "{name}" {{
 
     fn by_mirror(&self, Mirror { kind, layout, .. }: &Mirror) -> String {
         let Self { producer, output, is_string } = self;
-        let key = quoted(&format!("{}/{producer}/{output}", layout.prefix));
+        let key = quoted(&layout.name(producer, output));
         let argument = |name: &str, value: &Option<String>| {
             value.as_deref().map(|value| format!("  {name} = {}\n", quoted(value)))
         };
+        let in_data = format!("data.{output}");
         let (preamble, source, arguments, attribute) = match kind {
             MirrorKind::Ssm(store) => {
                 let (preamble, arguments) = match argument("region", &store.access.region) {
@@ -188,6 +189,19 @@ data "http" "{name}" {{
                 );
                 (preamble, "azurerm_app_configuration_key", arguments, "value")
             }
+            MirrorKind::S3(store) => return self.by_bucket(store, &key),
+            MirrorKind::Kubernetes(cluster) => {
+                let arguments = format!(
+                    "  metadata {{\n    namespace = {}\n    name      = {key}\n  }}",
+                    quoted(&cluster.namespace)
+                );
+                (
+                    "# Point the Kubernetes provider at the mirror's cluster.".to_owned(),
+                    "kubernetes_config_map_v1",
+                    arguments,
+                    &*in_data,
+                )
+            }
         };
         let name = label(output);
         let value = match format!("data.{source}.{name}.{attribute}") {
@@ -196,6 +210,29 @@ data "http" "{name}" {{
         };
         let local = self.local(&value);
         format!("{preamble}\ndata \"{source}\" \"{name}\" {{\n{arguments}\n}}\n{local}")
+    }
+
+    fn by_bucket(&self, store: &S3Mirror, key: &str) -> String {
+        let (name, bucket) = (label(self.producer), quoted(&store.bucket));
+        let region = store
+            .access
+            .region
+            .as_deref()
+            .map(|region| format!("    region = {}\n", quoted(region)))
+            .unwrap_or_default();
+        let local =
+            self.local(&format!("data.terraform_remote_state.{name}.outputs.{}", self.output));
+        format!(
+            r#"# Needs only IAM, and works while Outcrop is down.
+data "terraform_remote_state" "{name}" {{
+  backend = "s3"
+  config = {{
+    bucket = {bucket}
+    key    = {key}
+{region}  }}
+}}
+{local}"#
+        )
     }
 
     fn local(&self, value: &str) -> String {

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use super::{Doctor, Examination};
 use crate::guard::Outputs;
 use crate::mirror::{MirrorError, OpenMirror, Owner, Slot, Urgency, Wanted};
-use crate::policy::{Consumer, Grant, Mirror, Producer};
+use crate::policy::{Consumer, Grant, Mirror, Producer, Shape};
+use crate::release::{Head, Release};
 
 /// In SSM each entry's tags take a call, from a quota that consumers' plans share.
 const MAX_OWNER_LOOKUPS: usize = 50;
@@ -22,9 +23,11 @@ impl Doctor {
         let mut digests = BTreeMap::new();
         for (producer, outputs) in read {
             let Some(grant) = Grant::of([consumer], &producer.name) else { continue };
-            for (output, value) in grant.view(producer, outputs).shared {
-                let slot = Slot::new(&producer.name, output);
-                match target.encode(&slot, value) {
+            let release =
+                Release { number: 0, published_at: crate::time::now(), outputs: outputs.clone() };
+            let head = Head { release: Some(release.into()), ..Head::default() };
+            for (slot, wanted) in target.entries(producer, &grant, &head) {
+                match wanted {
                     Wanted::Value(encoded) => drop(digests.insert(slot, encoded.digest)),
                     Wanted::Unholdable(why) => {
                         found.problems.push(format!("{}: {why}", target.name(&slot)))
@@ -42,10 +45,16 @@ impl Doctor {
             listing.get(slot).is_some_and(|listed| listed.digest.as_ref() == digests.get(slot))
         };
         let current = digests.keys().filter(|slot| is_current(slot)).count();
-        let mut summary = format!(
-            "entries wanted: {}, up to date: {current}; writing was not tried",
-            digests.len()
-        );
+        let standing = match mirror.layout.shape {
+            // A state has the release's number, which only the server knows.
+            Shape::State => format!(
+                "there: {}",
+                digests.keys().filter(|slot| listing.contains_key(slot)).count()
+            ),
+            _ => format!("up to date: {current}"),
+        };
+        let mut summary =
+            format!("entries wanted: {}, {standing}; writing was not tried", digests.len());
 
         let mut doubtful: Vec<_> = (digests.keys())
             .filter(|slot| listing.get(slot).is_some_and(|listed| listed.is_marked != Some(true)))

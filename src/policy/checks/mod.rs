@@ -2,6 +2,7 @@
 
 pub mod breadth;
 mod cases;
+pub mod mirrors;
 pub mod overlaps;
 
 pub use cases::CaseResult;

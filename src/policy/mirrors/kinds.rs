@@ -114,7 +114,7 @@ fn word(field: Field) -> Option<String> {
     field.text_where("letters, digits, `_`, `.` and `-`", is_word)
 }
 
-fn key_path(field: Field) -> Option<String> {
+pub(super) fn key_path(field: Field) -> Option<String> {
     let is_level = |level: &str| is_word(level) && !level.starts_with('.');
     field.parsed("a path such as outcrop/payments, of letters, digits, `_`, `.` and `-`", |text| {
         let path = text.trim_end_matches('/');

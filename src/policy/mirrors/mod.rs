@@ -1,5 +1,6 @@
 //! A consumer's mirrors: what all kinds share, and where each one writes.
 
+mod documents;
 mod kinds;
 
 use std::cell::RefCell;
@@ -9,6 +10,7 @@ use std::path::PathBuf;
 use serde_json::json;
 use strum::VariantArray;
 
+pub use documents::{KubernetesMirror, S3Mirror};
 pub use kinds::{AppConfigurationAccess, AppConfigurationMirror, ConsulMirror, SsmMirror, Tier};
 
 use crate::policy::syntax::yaml;
@@ -31,11 +33,14 @@ pub enum MirrorKind {
     Consul(ConsulMirror),
     #[strum(serialize = "azure_app_configuration")]
     AppConfiguration(AppConfigurationMirror),
+    S3(S3Mirror),
+    Kubernetes(Box<KubernetesMirror>),
 }
 
 /// How outputs become entries.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Layout {
+    pub shape: Shape,
     /// Does not end with `/`.
     pub prefix: String,
     pub encoding: Encoding,
@@ -51,10 +56,30 @@ pub enum Encoding {
     Json,
 }
 
+/// What one entry holds.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Shape {
+    Output,
+    /// A view, as the state route gives it.
+    State,
+    /// A view, with a key for each output.
+    ConfigMap,
+}
+
 impl From<&Mirror> for KnownMirror {
     fn from(Mirror { kind, layout, .. }: &Mirror) -> Self {
+        let container = match kind {
+            MirrorKind::S3(s3) => Some(s3.bucket.clone()),
+            MirrorKind::Kubernetes(cluster) => Some(cluster.namespace.clone()),
+            _ => None,
+        };
         let (kind, encoding): (&str, &str) = (kind.into(), layout.encoding.into());
-        Self { kind: kind.into(), prefix: layout.prefix.clone(), encoding: encoding.into() }
+        Self {
+            kind: kind.into(),
+            prefix: layout.prefix.clone(),
+            encoding: encoding.into(),
+            container,
+        }
     }
 }
 
@@ -68,6 +93,8 @@ impl Mirror {
                 ("ssm", |field| field.record(SsmMirror::read)),
                 ("consul", |field| field.record(ConsulMirror::read)),
                 ("azure_app_configuration", |field| field.record(AppConfigurationMirror::read)),
+                ("s3", |field| field.record(S3Mirror::read)),
+                ("kubernetes", |field| field.record(KubernetesMirror::read)),
             ])?;
             let file = std::path::absolute(field.file).unwrap_or_else(|_| field.file.to_owned());
             // JSON is YAML too, so `restore` can read it as an entry.
@@ -101,6 +128,17 @@ impl Mirror {
             MirrorKind::AppConfiguration(AppConfigurationMirror { endpoint, label, .. }) => {
                 format!("azure_app_configuration:{endpoint}:{}:{prefix}", or_empty(label))
             }
+            MirrorKind::S3(S3Mirror { bucket, access, .. }) => match access.endpoints.get("s3") {
+                Some(endpoint) => format!("s3:{endpoint}:{bucket}:{prefix}"),
+                None => format!("s3:{bucket}:{prefix}"),
+            },
+            MirrorKind::Kubernetes(mirror) => {
+                format!(
+                    "kubernetes:{}:{}:{prefix}",
+                    mirror.access.cluster().unwrap_or_default(),
+                    mirror.namespace
+                )
+            }
         }
     }
 
@@ -113,6 +151,12 @@ impl Mirror {
             MirrorKind::Consul(consul) => (Some(consul.address.as_str()), None),
             MirrorKind::AppConfiguration(store) => {
                 (Some(store.endpoint.as_str()), store.label.as_deref())
+            }
+            MirrorKind::S3(s3) => {
+                (Some(s3.bucket.as_str()), s3.access.endpoints.get("s3").map(String::as_str))
+            }
+            MirrorKind::Kubernetes(mirror) => {
+                (Some(mirror.namespace.as_str()), mirror.access.cluster())
             }
         };
         ((&self.kind).into(), first, second)
@@ -151,21 +195,35 @@ impl MirrorKind {
             (Self::AppConfiguration(one), Self::AppConfiguration(other)) => {
                 (&one.endpoint, &one.label) == (&other.endpoint, &other.label)
             }
+            (Self::S3(one), Self::S3(other)) => one.bucket == other.bucket,
+            (Self::Kubernetes(one), Self::Kubernetes(other)) => one.namespace == other.namespace,
             _ => false,
         }
     }
 }
 
 impl Layout {
-    /// The prefix, and each folder that it lies in.
+    /// The name of the entry that has this output.
+    pub fn name(&self, producer: &str, output: &str) -> String {
+        let prefix = &self.prefix;
+        match self.shape {
+            Shape::Output => format!("{prefix}/{producer}/{output}"),
+            Shape::State => format!("{prefix}/{producer}/terraform.tfstate"),
+            Shape::ConfigMap => format!("{prefix}{producer}"),
+        }
+    }
+
+    /// The prefix, and each shorter one whose entries could be among its own.
     pub(in crate::policy) fn folders(&self) -> impl Iterator<Item = &str> {
-        let ends = self.prefix.match_indices('/').map(|(slash, _)| slash);
+        let may_end = |sign: char| sign == '/' || self.shape == Shape::ConfigMap;
+        let ends = self.prefix.match_indices(may_end).map(|(end, _)| end);
         ends.chain([self.prefix.len()]).map(|end| &self.prefix[..end])
     }
 
     fn read(record: &mut Record, read_prefix: fn(Field) -> Option<String>) -> Option<Self> {
         let prefix = record.required("prefix", read_prefix);
         Some(Self {
+            shape: Shape::Output,
             encoding: record
                 .optional("encoding", |field| field.choice(Encoding::VARIANTS))
                 .unwrap_or(Encoding::Plain),
@@ -201,6 +259,10 @@ mod tests {
             |account| format!("assume_role: {{ role_arn: 'arn:aws:iam::{account}:role/x' }}");
         let ssm = |rest: &str| format!("ssm: {{ prefix: /a, {rest} }}");
         let consul = |host, rest| format!("consul: {{ address: 'http://{host}', {rest} }}");
+        let s3 = |bucket, prefix| format!("s3: {{ bucket: {bucket}, prefix: {prefix} }}");
+        let maps = |namespace, prefix| {
+            format!("kubernetes: {{ namespace: {namespace}, prefix: {prefix} }}")
+        };
         let azure = |rest| {
             format!(
                 "azure_app_configuration: {{ endpoint: 'https://s.example', connection_string: {{ env: C }}, {rest} }}"
@@ -218,6 +280,10 @@ mod tests {
             (azure("prefix: a"), azure("prefix: a/b"), true, false),
             (azure("prefix: a"), azure("prefix: a, label: x"), false, false),
             (azure("prefix: /a"), ssm(""), false, false),
+            (s3("b", "a"), s3("b", "a/b"), true, false),
+            (s3("b", "a"), s3("c", "a"), false, false),
+            (maps("n", "a-"), maps("n", "a-b"), true, false),
+            (maps("n", "a-"), maps("m", "a-"), false, false),
         ] {
             let (first, second) = (mirror(&one).unwrap(), mirror(&other).unwrap());
             let found = (first.overlaps(&second), first.may_share_entries(&second));
@@ -234,6 +300,10 @@ mod tests {
             "consul: { address: 'http://c', prefix: a, tags: { team: a } }",
             "consul: { address: 'http://c', prefix: a/../b }",
             "consul: { address: 'http://c', prefix: / }",
+            "s3: { bucket: b, prefix: a/../b }",
+            "kubernetes: { namespace: n, prefix: Out_ }",
+            "kubernetes: { namespace: n/../m, prefix: a }",
+            "kubernetes: { namespace: n, prefix: a, labels: { 'outcrop:consumer': other } }",
             "azure_app_configuration: { endpoint: 'https://s', prefix: a, connection_string: { env: C }, client_id: x }",
             "consul: { address: 'http://c?dc=x', prefix: a }",
             "consul: { address: 'http://[fe80::1]', prefix: a }",

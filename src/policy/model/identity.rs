@@ -5,6 +5,8 @@ use serde_json::{Map, Value};
 use crate::pattern::{Pattern, Patterns};
 use crate::policy::syntax::Field;
 
+const CHOSEN_BY_CALLER: [&str; 2] = ["https://sts.amazonaws.com/", "request_tags"];
+
 pub type Claims = Map<String, Value>;
 
 /// What a verified token says.
@@ -45,7 +47,11 @@ impl ClaimRule {
     fn read_level(level: Field, parents: &[String], rules: &mut Vec<Self>) {
         for field in level.entries() {
             let path = [parents, &[field.key.to_owned()]].concat();
-            if field.is_map() && !field.entries().is_empty() && !field.node.looks_like_placeholder()
+            if path == CHOSEN_BY_CALLER {
+                field.report("whoever asks STS for a token chooses its `request_tags`: name the role with `sub`");
+            } else if field.is_map()
+                && !field.entries().is_empty()
+                && !field.node.looks_like_placeholder()
             {
                 Self::read_level(field, &path, rules);
             } else if field.is_map() || field.items().count() == 0 {

@@ -3,6 +3,7 @@
 mod case;
 mod console;
 mod deprecation;
+mod documents;
 mod explain;
 mod family;
 mod identity;
@@ -19,6 +20,7 @@ use std::sync::Arc;
 pub use case::{Case, OutputPatterns, References, Subject};
 pub use console::{Console, OidcClient};
 pub use deprecation::{Deprecated, Deprecation};
+pub use documents::{Output, State};
 pub use explain::{COMMON_CLAIMS, Difference, NearMiss, RUN_CLAIMS};
 pub use family::Family;
 pub use identity::{ClaimRule, Claims, Identity, Principal};

@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 use super::{Consumer, Producer};
 use crate::guard::{Outputs, Reason, Shareable};
 use crate::pattern::Pattern;
+use crate::release::Head;
 
 /// The outputs of one producer that some consumers may read between them.
 #[derive(Debug, Clone)]
@@ -57,6 +58,16 @@ impl<'a> Grant<'a> {
             }
         }
         view
+    }
+
+    /// The withheld outputs that a reader counts on, where a state has no way to show their absence.
+    pub fn gaps(&self, view: &View, head: &Head) -> Vec<String> {
+        let is_missed = |name: &str, reason: Reason| {
+            let is_news = head.record.withdrawn.get(name).is_some_and(|it| !it.acknowledged);
+            self.names_literally(name) || (reason == Reason::SuspectedSecret && is_news)
+        };
+        let missed = view.withheld.iter().filter(|(name, reason)| is_missed(name, **reason));
+        missed.map(|(name, _)| (*name).to_owned()).collect()
     }
 }
 

@@ -27,7 +27,7 @@ fn name() -> Key {
 pub fn mirror() -> Value {
     let layout = || {
         [
-            ("prefix", "Entries are named PREFIX/PRODUCER/OUTPUT", text()),
+            ("prefix", "The start of each entry's name", text()),
             ("encoding", "With json, strings are JSON too", choice(["plain", "json"])),
             ("adopt", "Take over entries that Outcrop did not create", flag()),
         ]
@@ -48,6 +48,15 @@ pub fn mirror() -> Value {
         tags(),
     ];
     let azure = record(&["prefix", "endpoint"], layout().chain(azure).chain(entra()));
+    let s3 = layout().filter(|(key, ..)| *key != "encoding").chain([
+        ("bucket", "Best one that has no states", text()),
+        ("use_path_style", "Put the bucket in the path", flag()),
+        ("kms_key_id", "The key for SSE-KMS", text()),
+    ]);
+    let maps = [
+        ("namespace", "Where the ConfigMaps go", text()),
+        ("labels", "For each ConfigMap", map(text())),
+    ];
     let kinds = [
         (
             "ssm",
@@ -60,6 +69,16 @@ pub fn mirror() -> Value {
             record(&["prefix", "address"], layout().chain(consul)),
         ),
         ("azure_app_configuration", "Azure App Configuration", azure),
+        (
+            "s3",
+            "A state with only outputs, for each producer",
+            record(&["bucket", "prefix"], s3.chain(aws(&["s3"]))),
+        ),
+        (
+            "kubernetes",
+            "A ConfigMap for each producer",
+            record(&["namespace", "prefix"], layout().chain(maps).chain(kubernetes())),
+        ),
     ];
     variant(&[], kinds, [name()])
 }

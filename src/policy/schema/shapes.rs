@@ -123,3 +123,21 @@ pub fn entra() -> impl Iterator<Item = Key> {
     keys.into_iter()
         .chain(unused(["use_azuread_auth", "use_oidc", "use_aks_workload_identity"], flag))
 }
+
+pub fn kubernetes() -> [Key; 9] {
+    [
+        (
+            "config_path",
+            "A kubeconfig. Default: KUBECONFIG, or the pod's service account",
+            list(text()),
+        ),
+        ("config_paths", "Several kubeconfigs", list(text())),
+        ("config_context", "Default: the current one", text()),
+        ("in_cluster_config", "Use the pod's service account, whatever KUBECONFIG says", flag()),
+        ("host", "The API server", url()),
+        ("token", "A bearer token", secret()),
+        ("cluster_ca_certificate", "The server's CA, in PEM", secret()),
+        ("client_certificate", "In PEM, with `client_key`", secret()),
+        ("client_key", "In PEM", secret()),
+    ]
+}

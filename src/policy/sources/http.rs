@@ -62,7 +62,10 @@ impl HttpSource {
         };
         let headers = record.get("headers").into_iter().flat_map(Field::entries);
         let headers = headers.filter_map(header).collect();
-        let tls = ClientTls::read(record);
+        let tls = ClientTls::read(
+            record,
+            ["client_ca_certificate_pem", "client_certificate_pem", "client_private_key_pem"],
+        );
         let gitlab_lock = record.optional("gitlab_lock", Field::flag).unwrap_or(true);
         for key in IGNORED_HTTP_KEYS {
             record.optional(key, Field::text);
@@ -79,16 +82,14 @@ impl HttpSource {
 }
 
 impl ClientTls {
-    fn read(record: &mut Record) -> Self {
-        let roots = record.optional("client_ca_certificate_pem", Secret::read);
-        let pair = ["client_certificate_pem", "client_private_key_pem"].map(|key| record.get(key));
-        let identity = match pair {
+    pub(super) fn read(record: &mut Record, [roots, certificate, key]: [&'static str; 3]) -> Self {
+        let roots = record.optional(roots, Secret::read);
+        let given = [certificate, key].map(|key| record.get(key).map(|field| (field, Secret::read(field))));
+        let identity = match given {
             [None, None] => None,
-            [Some(certificate), Some(key)] => {
-                Secret::read(certificate).zip(Secret::read(key)).map(Into::into)
-            }
-            [Some(lone), None] | [None, Some(lone)] => {
-                lone.fail("give both `client_certificate_pem` and `client_private_key_pem`")
+            [Some((_, certificate)), Some((_, key))] => certificate.zip(key).map(Into::into),
+            [Some((lone, _)), None] | [None, Some((lone, _))] => {
+                lone.fail(format!("give both `{certificate}` and `{key}`"))
             }
         };
         Self { roots, identity }

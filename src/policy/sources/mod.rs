@@ -7,6 +7,7 @@ mod entra;
 mod gcs;
 mod hcp;
 mod http;
+mod kubernetes;
 mod pg;
 mod places;
 mod queue;
@@ -20,6 +21,7 @@ pub use entra::{AzureCloud, EntraAccess, EntraProof};
 pub use gcs::{GcsSource, GoogleCredential};
 pub use hcp::HcpSource;
 pub use http::{ClientTls, GitLabState, HttpSource, IGNORED_HTTP_KEYS};
+pub use kubernetes::KubernetesAccess;
 pub use pg::PgSource;
 pub use places::{Whereabouts, plain_path};
 pub use queue::EventQueue;
@@ -142,12 +144,14 @@ impl LocalSource {
 }
 
 impl S3Source {
+    pub(in crate::policy) fn bucket(field: Field) -> Option<String> {
+        field.text_where("a bucket's name, without s3://", |text| {
+            !text.is_empty() && !text.contains("//")
+        })
+    }
+
     fn read(record: &mut Record) -> Option<Self> {
-        let bucket = record.required("bucket", |field| {
-            field.text_where("a bucket's name, without s3://", |text| {
-                !text.is_empty() && !text.contains("//")
-            })
-        });
+        let bucket = record.required("bucket", Self::bucket);
         let key = record.required("key", |field| {
             let is_key =
                 |text: &str| !text.is_empty() && !text.starts_with('/') && !text.ends_with('/');

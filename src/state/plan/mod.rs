@@ -1,14 +1,16 @@
 //! Reads what `terraform show -json` prints for a saved plan.
 
 mod exact;
+mod mirrors;
 mod outputs;
 mod reads;
 mod recorded;
 mod traces;
 mod verdict;
 
+pub use mirrors::KnownMirror;
 pub use outputs::{Action, PlannedOutput, TypeKind};
-pub use reads::{Installation, KnownMirror, NO_GRANTED_PRODUCER, Origin};
+pub use reads::{Installation, NO_GRANTED_PRODUCER, Origin};
 pub use recorded::{Current, Difference, Recorded};
 pub use verdict::{Status, Verdict};
 

@@ -3,13 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use percent_encoding::percent_decode_str;
-use serde::{Deserialize, Serialize};
 use url::Url;
-use utoipa::ToSchema;
 
 use super::exact::Exact;
 use super::recorded::{Recorded, Seen};
-use super::{CAPACITY, Plan, at, is_true};
+use super::{CAPACITY, KnownMirror, Plan, at};
 use crate::state::observer::push_without_keys;
 use crate::state::{Json, Kind, Tree};
 
@@ -22,15 +20,6 @@ pub struct Installation {
     pub mirrors: Vec<KnownMirror>,
     /// By the end of an address that reads by location, such as `s3?bucket=…`.
     pub located: BTreeMap<String, String>,
-}
-
-#[derive(Serialize, Deserialize, ToSchema)]
-pub struct KnownMirror {
-    /// As the policy writes it, such as `ssm`.
-    pub kind: String,
-    pub prefix: String,
-    /// `plain` or `json`.
-    pub encoding: String,
 }
 
 pub enum Origin {
@@ -48,10 +37,11 @@ const OTHER_SERVER: Origin = Origin::Doubtful(
     "it seems to read an Outcrop at another address; if that is this server, give it with --alias",
 );
 const NO_ADDRESS: Origin = Origin::Doubtful("the plan does not record the address that it read");
-const NO_VALUES: Origin = Origin::Doubtful("the plan does not record the values that it read");
+pub(super) const NO_VALUES: Origin =
+    Origin::Doubtful("the plan does not record the values that it read");
 pub const NO_GRANTED_PRODUCER: &str =
     "it reads no producer that exists and is granted to this token";
-const NOT_GRANTED: Origin = Origin::Doubtful(NO_GRANTED_PRODUCER);
+pub(super) const NOT_GRANTED: Origin = Origin::Doubtful(NO_GRANTED_PRODUCER);
 
 type Reader = fn(&Installation, Json) -> Vec<Origin>;
 
@@ -62,6 +52,9 @@ fn reader(ty: &str) -> Option<Reader> {
         "tfe_outputs" => |outcrop, values| vec![outcrop.tfe_outputs(values)],
         "aws_ssm_parameter" => |outcrop, values| vec![outcrop.named_parameter(values)],
         "aws_ssm_parameters_by_path" => Installation::parameters_by_path,
+        "kubernetes_config_map" | "kubernetes_config_map_v1" => {
+            |outcrop, values| vec![outcrop.config_map(values)]
+        }
         "consul_keys" | "consul_key_prefix" => {
             |outcrop, values| vec![outcrop.unsupported("consul", values)]
         }
@@ -136,6 +129,7 @@ impl Installation {
             Some("http") => (self.route(text(values, &["config", "address"])))
                 .map(|route| (route.producer, route.release)),
             Some("remote" | "cloud") => self.workspace(values).map(|producer| (producer, None)),
+            Some("s3") => self.mirrored_state(values).map(|producer| (producer, None)),
             _ => Err(Box::new(Origin::Elsewhere)),
         };
         match (source, object(values, "outputs")) {
@@ -250,76 +244,6 @@ impl Installation {
             answer,
         })
     }
-
-    fn named_parameter(&self, values: Json) -> Origin {
-        let value = text(values, &["insecure_value"]).or(text(values, &["value"]));
-        match text(values, &["name"]).zip(value) {
-            Some((name, value)) => self.parameter(name, value),
-            None => NO_VALUES,
-        }
-    }
-
-    fn parameter(&self, name: &str, value: &str) -> Origin {
-        let name = name.split_once(":parameter").map_or(name, |(_, name)| name);
-        let mut levels = name.rsplitn(3, '/');
-        let (Some(output), Some(producer), Some(prefix)) =
-            (levels.next(), levels.next(), levels.next())
-        else {
-            return Origin::Elsewhere;
-        };
-        let mirror = self.ssm_mirrors().find(|mirror| mirror.prefix == prefix);
-        match (mirror, self.producers.contains(producer)) {
-            (Some(_), true) if output.contains(':') => {
-                Origin::Doubtful("it reads a parameter by version or label")
-            }
-            (Some(mirror), true) => {
-                let has_json_strings = mirror.encoding == "json";
-                let seen = Seen::Entry { text: value.to_owned(), has_json_strings };
-                let (producer, values) = (producer.to_owned(), [(output.to_owned(), seen)].into());
-                Origin::Outcrop(Recorded { producer, values, ..Recorded::default() })
-            }
-            (Some(_), false) => NOT_GRANTED,
-            (None, true) => Origin::Doubtful(
-                "it is named like a mirror's parameter, but this token's consumers have no such mirror",
-            ),
-            (None, false) => Origin::Elsewhere,
-        }
-    }
-
-    /// Such a read succeeds with parameters missing, so each producer under the path counts whole.
-    fn parameters_by_path(&self, values: Json) -> Vec<Origin> {
-        let path = text(values, &["path"]).unwrap_or_default().trim_end_matches('/');
-        let is_recursive = values.get("recursive").is_some_and(is_true);
-        let is_read = |producer: &&String| {
-            self.ssm_mirrors().any(|mirror| {
-                let folder = format!("{}/{producer}", mirror.prefix);
-                let below = folder.strip_prefix(path);
-                below.is_some_and(|rest| rest.is_empty() || (is_recursive && rest.starts_with('/')))
-            })
-        };
-        let empty = |producer: &String| {
-            let producer = producer.clone();
-            (producer.clone(), Recorded { producer, is_whole: true, ..Recorded::default() })
-        };
-        let mut views: BTreeMap<_, _> = self.producers.iter().filter(is_read).map(empty).collect();
-        let mut origins = Vec::new();
-        for (name, value) in children(values, "names").zip(children(values, "values")) {
-            match self.parameter(name.text(), value.text()) {
-                Origin::Outcrop(one) => match views.get_mut(&one.producer) {
-                    Some(view) => view.values.extend(one.values),
-                    None => origins.push(Origin::Outcrop(one)),
-                },
-                Origin::Elsewhere => {}
-                other => origins.push(other),
-            }
-        }
-        origins.extend(views.into_values().map(Origin::Outcrop));
-        if origins.is_empty() { vec![Origin::Elsewhere] } else { origins }
-    }
-
-    pub(super) fn ssm_mirrors(&self) -> impl Iterator<Item = &KnownMirror> {
-        self.mirrors.iter().filter(|mirror| mirror.kind == "ssm")
-    }
 }
 
 fn whole_view(producer: String, outputs: Json) -> Recorded {
@@ -333,14 +257,14 @@ fn levels(url: &Url) -> Vec<String> {
     levels.map(|level| percent_decode_str(level).decode_utf8_lossy().into_owned()).collect()
 }
 
-fn text<'a>(json: Json<'a>, path: &[&str]) -> Option<&'a str> {
+pub(super) fn text<'a>(json: Json<'a>, path: &[&str]) -> Option<&'a str> {
     at(json, path).filter(|json| json.kind() == Kind::String).map(Json::text)
 }
 
-fn object<'a>(json: Json<'a>, key: &str) -> Option<Json<'a>> {
+pub(super) fn object<'a>(json: Json<'a>, key: &str) -> Option<Json<'a>> {
     json.get(key).filter(|json| json.kind() == Kind::Object)
 }
 
-fn children<'a>(json: Json<'a>, key: &str) -> impl Iterator<Item = Json<'a>> + use<'a> {
+pub(super) fn children<'a>(json: Json<'a>, key: &str) -> impl Iterator<Item = Json<'a>> + use<'a> {
     json.get(key).into_iter().flat_map(Json::children)
 }

@@ -34,7 +34,9 @@ impl Installation {
         if self.mirrors.iter().any(|mirror| mirror.kind == kind)
             || any_text(values, &names_producer)
         {
-            Origin::Doubtful("it may read a mirror, and only those in SSM can be checked")
+            Origin::Doubtful(
+                "it may read a mirror, and only those in SSM, S3 and Kubernetes can be checked",
+            )
         } else {
             Origin::Elsewhere
         }

@@ -6,7 +6,7 @@ use std::process::Command;
 use reqwest::Certificate;
 use serde_json::{Value, json};
 
-use super::kubernetes::Kubernetes;
+use crate::support::Kubernetes;
 use crate::support::{
     AUDIENCE, Client, Finished, Postgres, Server, Site, isolated, outcrop, project_path, run, tool,
 };

@@ -3,5 +3,4 @@
 mod alert_rules;
 mod aws_module;
 mod chart;
-mod kubernetes;
 mod package;

@@ -26,7 +26,7 @@ struct Account {
 }
 
 impl Account {
-    /// With a state of every kind, a queue and two mirrors.
+    /// With a state of every kind, a queue and three mirrors.
     async fn start() -> Self {
         let (iam, site) = (MotoIam::start().await, Site::new());
         let (moto, config) = (&iam.moto, iam.as_administrator());
@@ -59,7 +59,8 @@ impl Account {
             json!({"sqs": {"queue_url": queue_url, "region": REGION}}),
         );
         let own = json!({"ssm": {"prefix": "/payments", "region": REGION}});
-        site.consumer("payments", json!({"reads": {"*": ["vpc_id"]}, "mirrors": own}));
+        let states = json!({"s3": {"bucket": Moto::BUCKET, "prefix": "shared", "region": REGION, "use_path_style": true}});
+        site.consumer("payments", json!({"reads": {"*": ["vpc_id"]}, "mirrors": [own, states]}));
         let by_role = json!({"ssm": {"prefix": "/payments-eu", "region": REGION, "assume_role": role("writer", "write-1"), "adopt": true}});
         site.consumer("search", json!({"reads": {"network": ["intern*"]}, "mirrors": by_role}));
         let foreign = moto.ssm.put_parameter().name("/payments-eu/network/internal").value("old");

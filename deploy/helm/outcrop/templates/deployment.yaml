@@ -28,8 +28,8 @@ spec:
       annotations: {{ toJson .Values.podAnnotations }}
     spec:
       serviceAccountName: {{ include "outcrop.serviceAccount" . }}
-      # Outcrop never calls Kubernetes. The clouds' workload identities mount tokens of their own.
-      automountServiceAccountToken: false
+      # Only Kubernetes mirrors and sources need it. The clouds' workload identities mount tokens of their own.
+      automountServiceAccountToken: {{ .Values.serviceAccount.automountToken }}
       enableServiceLinks: false
       # Requests and deliveries in flight can take a minute to finish.
       terminationGracePeriodSeconds: 75

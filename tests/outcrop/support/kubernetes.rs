@@ -8,12 +8,13 @@ use reqwest::{Certificate, Method};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::support::{Answer, Client, Process, eventually, eventually_some, isolated, tool};
+use super::{Answer, Client, Process, eventually, eventually_some, isolated, tool};
 
 const TOKEN: &str = "administrator-token";
 
 pub struct Kubernetes {
     pub api: Client,
+    pub url: String,
     _processes: [Process; 2],
     folder: TempDir,
 }
@@ -44,7 +45,7 @@ impl Kubernetes {
                 --endpoint-reconciler-type=none --etcd-servers=unix://etcd:0
                 --tls-cert-file=cert.pem --tls-private-key-file=key.pem --token-auth-file=tokens.csv
                 --service-account-key-file=cert.pem --service-account-signing-key-file=key.pem
-                --service-account-issuer=tests --service-cluster-ip-range=10.0.0.0/24"
+                --authorization-mode=RBAC --service-account-issuer=https://127.0.0.1:{port} --service-cluster-ip-range=10.0.0.0/24"
             );
             let server = program("kube-apiserver", &flags);
             let listens = eventually_some("Kubernetes starts", async || {
@@ -68,15 +69,43 @@ impl Kubernetes {
         let root = Certificate::from_der(certified.cert.der()).unwrap();
         let api = Client::trusting(&url, vec![root]).with_token(TOKEN);
         eventually("Kubernetes is ready", async || api.get("/readyz").await.status == 200).await;
-        Self { api, _processes: [server, etcd], folder }
+        Self { api, url, _processes: [server, etcd], folder }
     }
 
     pub fn aim<'a>(&self, helm: &'a mut Command) -> &'a mut Command {
-        helm.env("KUBECONFIG", self.folder.path().join("kubeconfig"))
+        helm.env("KUBECONFIG", self.file("kubeconfig"))
     }
 
-    pub async fn create(&self, collection: &str, object: Value) {
+    /// Such as `cert.pem`.
+    pub fn file(&self, name: &str) -> std::path::PathBuf {
+        self.folder.path().join(name)
+    }
+
+    /// Makes a namespace with a service account that has these rules there, and gives its token.
+    pub async fn account(&self, namespace: &str, rules: Value) -> String {
+        let (core, named) = (format!("/api/v1/namespaces/{namespace}"), json!({"name": "outcrop"}));
+        let rbac = format!("/apis/rbac.authorization.k8s.io/v1/namespaces/{namespace}");
+        self.create("/api/v1/namespaces", json!({"metadata": {"name": namespace}})).await;
+        self.create(&format!("{core}/serviceaccounts"), json!({"metadata": named})).await;
+        self.create(&format!("{rbac}/roles"), json!({"metadata": named, "rules": rules})).await;
+        let subjects =
+            json!([{"kind": "ServiceAccount", "name": "outcrop", "namespace": namespace}]);
+        let binding = json!({"metadata": named, "subjects": subjects, "roleRef": {"kind": "Role", "name": "outcrop"}});
+        self.create(&format!("{rbac}/rolebindings"), binding).await;
+        self.token(namespace, &[]).await
+    }
+
+    pub async fn token(&self, namespace: &str, audiences: &[&str]) -> String {
+        let path = format!("/api/v1/namespaces/{namespace}/serviceaccounts/outcrop/token");
+        self.create(&path, json!({"spec": {"audiences": audiences}})).await["status"]["token"]
+            .as_str()
+            .unwrap()
+            .to_owned()
+    }
+
+    pub async fn create(&self, collection: &str, object: Value) -> Value {
         let answer = Answer::to(self.api.request(Method::POST, collection).json(&object)).await;
         assert_eq!(answer.status, 201, "{}", answer.body);
+        serde_json::from_str(&answer.body).unwrap()
     }
 }
