@@ -1,10 +1,11 @@
 //! `outcrop inspect`.
 
 use std::fs::Metadata;
+use std::io::{Cursor, Read};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context, anyhow, bail};
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde::Serialize;
@@ -13,16 +14,17 @@ use super::{Outcome, output};
 use crate::api::bodies::Values;
 use crate::connect::aws::Aws;
 use crate::fetch::{Input, Screener};
-use crate::guard::{Findings, Mode, Report, Rules};
+use crate::guard::{self, Findings, Mode, Reason, Report, Rules, Screened};
 use crate::policy::{Encryption, KeyProvider, Secret, StateKey};
 use crate::state::StateError;
+use crate::state::plan::{self, Plan, PlanError};
 
 /// It has no flag, since every user of a machine can see a command's arguments.
 const PASSPHRASE_VARIABLE: &str = "OUTCROP_PASSPHRASE";
 
 #[derive(Args)]
 pub struct Inspect {
-    /// A state file, or - for standard input
+    /// A state, or what `terraform show -json PLAN` prints. - for standard input
     state: PathBuf,
     /// Print `values`, `types`, `withheld`, `findings` and `notes` as JSON
     #[arg(long, env = "OUTCROP_JSON")]
@@ -63,32 +65,27 @@ struct Inspection {
 
 impl Inspect {
     pub async fn run(self) -> Outcome {
-        let refused =
-            |error: StateError| anyhow!("{}: {error} [{}]", self.state.display(), error.code());
-        let input = if self.state.as_os_str() == "-" {
-            Input::from_reader(std::io::stdin(), None)
-        } else {
-            let file = std::fs::File::open(&self.state)
-                .with_context(|| format!("cannot open {}", self.state.display()))?;
-            // A pipe has no size to go by.
-            let size = Some(file.metadata()?).filter(Metadata::is_file).map(|file| file.len());
-            Input::from_reader(file, size)
-        };
         let rules = Rules {
             withhold: self.withhold.iter().map(|pattern| pattern.trim()).collect(),
             trust: self.trust.iter().map(|pattern| pattern.trim()).collect(),
             mode: self.leak_guard,
         };
-        let (screener, encryption) =
-            (Screener::new(Aws::new(), self.max_state_size, u64::MAX), self.encryption());
-        let screened = screener
-            .screen(input, encryption.as_ref(), &rules, &Findings::default())
-            .await
-            .map_err(refused)?;
-        let withheld = screened.outputs.withheld().iter().map(|(name, reason)| (name, *reason));
+        let (Screened { mut outputs, findings, .. }, unknown) = self.screen(&rules).await?;
+        let mut report = findings.report();
+        if !unknown.is_empty() {
+            report.notes.push(format!(
+                "known only after the apply, so not searched in full: {}",
+                unknown.join(", ")
+            ));
+        }
+        let withheld = outputs.withheld().clone();
+        unknown.iter().for_each(|name| _ = outputs.withhold(name, Reason::Policy));
         let inspection = Inspection {
-            outputs: Values::new(screened.outputs.shared(), withheld),
-            report: screened.findings.report(),
+            outputs: Values::new(
+                outputs.shared(),
+                withheld.iter().map(|(name, reason)| (name, *reason)),
+            ),
+            report,
         };
         if self.json {
             output::json(&inspection)?;
@@ -97,6 +94,53 @@ impl Inspect {
         }
         let is_suspected = inspection.report.findings.iter().any(|finding| finding.withheld);
         Ok(if self.check && is_suspected { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    }
+
+    /// With the outputs of a plan that are not known yet.
+    async fn screen(&self, rules: &Rules) -> anyhow::Result<(Screened, Vec<String>)> {
+        let name = self.state.display();
+        let refused = |error: StateError| anyhow!("{name}: {error} [{}]", error.code());
+        let (mut reader, size): (Box<dyn Read + Send>, _) = if self.state.as_os_str() == "-" {
+            (Box::new(std::io::stdin()), None)
+        } else {
+            let file =
+                std::fs::File::open(&self.state).with_context(|| format!("cannot open {name}"))?;
+            // A pipe has no size to go by.
+            let size = Some(file.metadata()?).filter(Metadata::is_file).map(|file| file.len());
+            (Box::new(file), size)
+        };
+        // A state is read as it arrives, and a plan whole.
+        let mut start = Vec::new();
+        let interrupted = |error: std::io::Error| refused(StateError::Interrupted(error.kind()));
+        reader.by_ref().take(64).read_to_end(&mut start).map_err(interrupted)?;
+        if Plan::may_start_with(&start) {
+            reader
+                .by_ref()
+                .take(plan::MAX_BYTES as u64)
+                .read_to_end(&mut start)
+                .map_err(interrupted)?;
+            match Plan::read(&start) {
+                Err(PlanError::NotAPlan(_) | PlanError::Malformed(_)) => {}
+                Err(error) => bail!("{name}: {error}"),
+                Ok(plan) => {
+                    let unknown = plan
+                        .outputs()
+                        .into_iter()
+                        .filter(|(_, it)| it.known_after_apply && !it.sensitive);
+                    return Ok((
+                        guard::screen_plan(&plan, rules).map_err(refused)?,
+                        unknown.map(|(name, _)| name).collect(),
+                    ));
+                }
+            }
+        }
+        let (screener, input) = (
+            Screener::new(Aws::new(), self.max_state_size, u64::MAX),
+            Input::from_reader(Cursor::new(start).chain(reader), size),
+        );
+        let screened =
+            screener.screen(input, self.encryption().as_ref(), rules, &Findings::default()).await;
+        Ok((screened.map_err(refused)?, Vec::new()))
     }
 
     fn encryption(&self) -> Option<Encryption> {
@@ -122,12 +166,17 @@ impl Inspection {
                     finding.output.clone(),
                     if finding.withheld { "withheld" } else { "warning" }.to_owned(),
                     finding.evidence.as_str().to_owned(),
+                    finding.rule.clone(),
                     finding.address.clone(),
                     finding.advice.clone(),
                 ]
             });
-            let heading = ["SUSPECTED", "RESULT", "EVIDENCE", "HOLDS TEXT OF", "IF HARMLESS, ADD"];
-            sections.push(output::table(heading, rows));
+            let heading = ["SUSPECTED", "RESULT", "EVIDENCE", "RULE", "SOURCE", "IF HARMLESS, ADD"];
+            sections.push(format!(
+                "If one of these is a leak, {}.\n{}",
+                report.findings[0].remedy,
+                output::table(heading, rows)
+            ));
         }
         sections
             .extend(report.notes.iter().map(|note| format!("Note: {}\n", output::printable(note))));

@@ -55,7 +55,7 @@ enum Command {
     Serve(serve::Serve),
     /// Run the server over sample states, with tokens to paste
     Demo(demo::Demo),
-    /// Show what a state file would share
+    /// Show what a state or a plan would share
     Inspect(inspect::Inspect),
     /// Work with policy files
     #[command(subcommand)]

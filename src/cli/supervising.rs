@@ -7,13 +7,14 @@ use std::process::{Command, ExitCode, ExitStatus, Stdio};
 use std::time::Duration;
 
 use futures::StreamExt;
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, getpgid, getpgrp, kill_process};
 use tokio::process::Child;
 use tokio::signal::unix::{SignalKind, signal};
 
 const PASSED_ON: [Signal; 6] =
     [Signal::HUP, Signal::INT, Signal::QUIT, Signal::TERM, Signal::USR1, Signal::USR2];
 const WITNESS_PATIENCE: Duration = Duration::from_millis(200);
+const BURST: Duration = Duration::from_millis(20);
 
 pub async fn run(command: Command) -> io::Result<ExitStatus> {
     // First, so that it inherits the signals that were ignored, as under `nohup`.
@@ -31,10 +32,18 @@ pub async fn run(command: Command) -> io::Result<ExitStatus> {
     loop {
         tokio::select! {
             status = child.wait() => return status,
-            Some(kind) = signals.next() => match witness.has_died().await {
-                true => witness = Witness::of(id),
-                false => drop(Pid::from_raw(id as i32).map(|child| kill_process(child, kind))),
-            },
+            Some(first) = signals.next() => {
+                let is_for_the_group = witness.has_died().await;
+                if is_for_the_group {
+                    witness = Witness::of(id);
+                    // One death vouches for the others of a burst too.
+                    while tokio::time::timeout(BURST, signals.next()).await.is_ok() {}
+                }
+                let Some(child) = Pid::from_raw(id as i32) else { continue };
+                if !is_for_the_group || getpgid(Some(child)).is_ok_and(|group| group != getpgrp()) {
+                    kill_process(child, first).ok();
+                }
+            }
         }
     }
 }

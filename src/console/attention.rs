@@ -104,10 +104,7 @@ fn secrets(producer: &ProducerStatus) -> Vec<(Health, String)> {
             true => ((Tone::Bad, "suspected secret"), "withheld"),
             false => ((Tone::Warn, "possible secret"), "still shared"),
         };
-        (
-            health,
-            format!("{} holds the value of {}. It is {fate}.", finding.output, finding.address),
-        )
+        (health, format!("{} {}. It is {fate}.", finding.output, finding.cause()))
     });
     let withdrawn = producer.withdrawals.iter().filter(|withdrawal| {
         let is_listed = findings.clone().any(|finding| finding.output == withdrawal.output);

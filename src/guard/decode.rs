@@ -17,8 +17,33 @@ pub fn readings(
     budget: &mut Budget,
     look: &mut impl FnMut(&[u8], &mut Budget),
 ) {
+    read(
+        text,
+        inflater,
+        Reader { inflater: None, has_met_gzip: false, respells: true, budget, look },
+    );
+}
+
+/// The same, without the guesses at quotes and spaces, which would change a document's meaning.
+pub fn layers(
+    text: &[u8],
+    inflater: &mut Inflater,
+    budget: &mut Budget,
+    look: &mut impl FnMut(&[u8], &mut Budget),
+) {
+    read(
+        text,
+        inflater,
+        Reader { inflater: None, has_met_gzip: false, respells: false, budget, look },
+    );
+}
+
+fn read<'a>(
+    text: &[u8],
+    inflater: &'a mut Inflater,
+    mut reader: Reader<'a, impl FnMut(&[u8], &mut Budget)>,
+) {
     // Gzip waits for a second round, so that what it costs cannot hide a secret that is beside it.
-    let mut reader = Reader { inflater: None, has_met_gzip: false, budget, look };
     reader.text(text, MAX_LAYERS);
     if reader.has_met_gzip {
         inflater.earn(text.len());
@@ -30,6 +55,7 @@ pub fn readings(
 struct Reader<'a, F> {
     inflater: Option<&'a mut Inflater>,
     has_met_gzip: bool,
+    respells: bool,
     budget: &'a mut Budget,
     look: &'a mut F,
 }
@@ -60,7 +86,9 @@ impl<F: FnMut(&[u8], &mut Budget)> Reader<'_, F> {
                 next.get_or_insert(decoded);
             }
             // Forms, and Terraform's `urlencode`, write a space as a plus.
-            if let Some(spaced) = replace(current, b"+", b" ") {
+            if self.respells
+                && let Some(spaced) = replace(current, b"+", b" ")
+            {
                 self.look(percent(&spaced).as_deref().unwrap_or(&spaced));
             }
             if next.is_none() {
@@ -85,6 +113,7 @@ impl<F: FnMut(&[u8], &mut Budget)> Reader<'_, F> {
             (b"$$", b"$"),
             (b"%%", b"%"),
         ];
+        let quotings = if self.respells { &quotings[..] } else { &[] };
         for plain in quotings.iter().filter_map(|(quoted, plain)| replace(text, quoted, plain)) {
             self.look(&plain);
         }
@@ -92,12 +121,16 @@ impl<F: FnMut(&[u8], &mut Budget)> Reader<'_, F> {
         if text.iter().any(u8::is_ascii_whitespace) {
             let words = || text.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
             let joined: Vec<u8> = words().flatten().copied().collect();
-            self.look(&joined);
+            if self.respells {
+                self.look(&joined);
+            }
             if text.contains(&b'\n') {
                 // YAML folds long strings, and base64 is wrapped.
-                let folded: Vec<u8> =
-                    words().flat_map(|word| word.iter().chain(b" ")).copied().collect();
-                self.look(&folded);
+                if self.respells {
+                    self.look(&Vec::from_iter(
+                        words().flat_map(|word| word.iter().chain(b" ")).copied(),
+                    ));
+                }
                 self.runs(&joined, layers.min(2));
             }
         }

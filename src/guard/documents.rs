@@ -4,7 +4,7 @@
 use super::decode;
 use super::extract::Extractor;
 use super::findings::Evidence;
-use super::keys::{Role, role};
+use super::keys::Role;
 use super::places::Place;
 use super::shapes::is_random_segment;
 
@@ -46,11 +46,13 @@ impl Extractor<'_> {
             }
             self.urls(line, place);
             match setting(line) {
-                Some((key, "" | "|" | "|-" | "|+" | ">" | ">-")) => block = (indent, role(key)),
+                Some((key, "" | "|" | "|-" | "|+" | ">" | ">-")) => {
+                    block = (indent, self.role(key))
+                }
                 Some((key, value)) => {
-                    let key_role = if key == "value" { label } else { role(key) };
+                    let key_role = if key == "value" { label } else { self.role(key) };
                     let value = unquoted(value);
-                    label = if key == "name" { role(&value) } else { Role::Neutral };
+                    label = if key == "name" { self.role(&value) } else { Role::Neutral };
                     self.text(&value, place.with(key_role));
                 }
                 None if !line.contains([' ', ';', '<']) => {
@@ -72,17 +74,20 @@ impl Extractor<'_> {
             let literal = quoted(word).map(|(literal, _)| literal);
             let word = word.trim_matches(['"', '\'', ';', ',']);
             if previous.starts_with("--") && !previous.contains('=') && !word.starts_with('-') {
-                self.scalar(word, place.with(role(previous)));
+                self.scalar(word, place.with(self.role(previous)));
             } else if let Some(literal) = literal
-                && (previous == "BY" || role(previous) == Role::Password)
+                && (previous == "BY" || self.role(previous) == Role::Password)
             {
                 // As SQL writes it: `PASSWORD 'x'` and `IDENTIFIED BY 'x'`.
                 self.scalar(literal, place.with(Role::Password));
             } else if is_login && place.marked && previous == "password" {
                 self.scalar(word, place.with(Role::Password));
-            } else if matches!(previous, "Bearer" | "Basic") || role(previous) == Role::Password {
+            } else if matches!(previous, "Bearer" | "Basic")
+                || self.role(previous) == Role::Password
+            {
                 self.scalar(word, place.with(Role::Confidential));
             } else if place.marked
+                && self.suspects.is_none()
                 && !previous.starts_with("ssh-")
                 && !word.contains(['<', ':'])
                 && !word.trim_end_matches('=').contains('=')
@@ -110,7 +115,7 @@ impl Extractor<'_> {
                 Some('>') => before.strip_suffix(key).is_some_and(|start| start.ends_with('<')),
                 _ => true,
             };
-            let key_role = match role(key) {
+            let key_role = match self.role(key) {
                 _ if !is_pair || key.is_empty() => continue,
                 Role::Public | Role::Subject => continue,
                 Role::Neutral | Role::Setting if !place.marked || key.len() < 3 => continue,

@@ -7,6 +7,8 @@ use super::findings::Evidence;
 use super::inflate::{Inflater, gzip_stream};
 use super::keys::{Role, is_access_key_id, is_public_part_of_jwk, one_of, role};
 use super::needles::{MAX_NEEDLE_BYTES, Needle};
+use super::own::{self, Verdict};
+use super::own_names::role_of;
 use super::places::{Path, Place, is_dynamic};
 use super::search::Search;
 use super::settings::is_setting;
@@ -22,6 +24,9 @@ const MAX_NESTING: usize = 5;
 const PIECE_BYTES: usize = 48;
 /// Taking a text apart is many passes over it. Only decoding multiplies text, so only it pays.
 const WORK_PER_DECODED_BYTE: u64 = 16;
+
+/// Of one output.
+const MAX_SUSPECTS: usize = 1000;
 
 /// Buffers that outlive one value.
 #[derive(Default)]
@@ -39,6 +44,8 @@ pub struct Extractor<'a> {
     marks: &'a [Path],
     search: &'a mut Search,
     address: &'a str,
+    /// Given for an unflagged output, whose values go there instead.
+    pub suspects: Option<&'a mut Vec<(Verdict, Vec<u8>)>>,
     nesting: usize,
     strong_count: usize,
     /// How many values could be passwords for all that their keys and their looks say.
@@ -52,7 +59,16 @@ impl<'a> Extractor<'a> {
         search: &'a mut Search,
         address: &'a str,
     ) -> Self {
-        Self { scratch, marks, search, address, nesting: 0, strong_count: 0, doubtful_count: 0 }
+        Self {
+            scratch,
+            marks,
+            search,
+            address,
+            suspects: None,
+            nesting: 0,
+            strong_count: 0,
+            doubtful_count: 0,
+        }
     }
 
     /// `path` is `None` where the state's marks cannot reach.
@@ -75,10 +91,12 @@ impl<'a> Extractor<'a> {
                 // In a command's arguments, an option names the element after it.
                 let mut option = None;
                 for (index, element) in value.children().enumerate() {
-                    let place = option.map_or(place, |option| place.under(role(option)));
+                    let place = option.map_or(place, |option| place.under(self.role(option)));
                     self.value(element, place, path.map(|path| path.index(index)));
-                    option =
-                        element.text().strip_prefix("--").filter(|option| !option.contains('='));
+                    option = element
+                        .text()
+                        .strip_prefix(['-', '+'])
+                        .filter(|option| !option.contains('='));
                 }
             }
             Kind::Object if is_dynamic(value) => {
@@ -89,6 +107,10 @@ impl<'a> Extractor<'a> {
             }
             Kind::Object => self.members(value, place, path),
         }
+    }
+
+    pub(super) fn role(&self, key: &str) -> Role {
+        if self.suspects.is_some() { role_of(key) } else { role(key) }
     }
 
     fn is_marked(&self, path: Option<Path>) -> bool {
@@ -104,14 +126,19 @@ impl<'a> Extractor<'a> {
         };
         let label = object.children().find(is_value).and_then(|_| object.children().find(is_label));
         for member in object.children() {
-            if place.marked && member.key().len() >= 12 && shape(member.key()) == Shape::Secret {
+            if place.marked
+                && self.suspects.is_none()
+                && member.key().len() >= 12
+                && shape(member.key()) == Shape::Secret
+            {
                 self.add(member.key().as_bytes(), Evidence::Strong);
             }
             if is_trivial(member) {
                 continue;
             }
             // A token can stand in for a user name, and `passwords.user` is none.
-            if one_of!(member.key(), "username" "user" "engine" "dbname")
+            if self.suspects.is_none()
+                && one_of!(member.key(), "username" "user" "engine" "dbname")
                 && member.text().len() <= 20
                 && place.role != Role::Password
                 && shape(member.text()) != Shape::Secret
@@ -119,19 +146,29 @@ impl<'a> Extractor<'a> {
                 self.search.add_name(member.text());
             }
             let role = match label {
-                Some(label) if is_value(&member) => role(label.text()),
+                Some(label) if is_value(&member) => self.role(label.text()),
                 Some(_) if is_label(&member) => Role::Public,
                 _ if is_access_key_id(member.key(), object) => Role::Public,
                 _ if is_public_part_of_jwk(member.key(), object) => Role::Public,
-                _ => role(member.key()),
+                _ => self.role(member.key()),
             };
+            // As in `client_ids.web`.
+            let is_one_of_many = self.suspects.is_some()
+                && place.role == Role::Public
+                && matches!(role, Role::Neutral | Role::Stored);
+            let role = if is_one_of_many { Role::Public } else { role };
             self.value(member, place.under(role), path.map(|path| path.key(member.key())));
         }
     }
 
     pub fn text(&mut self, text: &str, place: Place) {
         let text = text.trim();
-        if text.len() < 4 || !(place.matters() || may_hide_a_secret(text)) {
+        if self.suspects.is_some() && !place.matters() {
+            self.scalar(text, place);
+        }
+        if text.len() < 4
+            || !(place.matters() || self.suspects.is_some() || may_hide_a_secret(text))
+        {
             return;
         }
         if self.nesting == MAX_NESTING {
@@ -152,6 +189,7 @@ impl<'a> Extractor<'a> {
                 _ => false,
             };
             if is_kept_secret
+                && self.suspects.is_none()
                 && self.strong_count == strong_before
                 && text.len() >= 16
                 && !text.contains("-----BEGIN")
@@ -193,8 +231,18 @@ impl<'a> Extractor<'a> {
 
     /// A text that is taken as one value.
     pub(super) fn scalar(&mut self, text: &str, place: Place) {
+        if let Some(suspects) = self.suspects.as_mut().filter(|_| !place.matters()) {
+            return note(suspects, own::judge(place.role, text), text.as_bytes());
+        }
         if !place.matters() || self.encoded(text, place) {
             return;
+        }
+        if let Some(suspects) = &mut self.suspects {
+            // Within a confidential document, a key that says nothing.
+            let role = if place.role == Role::Neutral { Role::Confidential } else { place.role };
+            let verdict = own::judge(role, text);
+            self.strong_count += usize::from(verdict == Verdict::Secret);
+            return note(suspects, verdict, text.as_bytes());
         }
         let shape = shape(text);
         // Only documents ask, and telling a setting takes time.
@@ -205,8 +253,11 @@ impl<'a> Extractor<'a> {
         self.doubtful_count += usize::from(is_doubtful);
         let Some(evidence) = place.evidence(shape, text) else { return };
         self.add(text.as_bytes(), evidence);
-        if evidence == Evidence::Weak {
+        if evidence < Evidence::Strong {
             return;
+        }
+        if shape != Shape::Name {
+            self.search.add_altered(text, self.address, place.is_generated);
         }
         if text.len() > 2 * PIECE_BYTES {
             // Not the start, which tokens of one kind have in common.
@@ -263,6 +314,7 @@ impl<'a> Extractor<'a> {
         // A key's bytes may be copied in another encoding.
         let is_binary = is_hex(text) || text.contains(['+', '/', '=']) || text.len() == 43;
         if is_binary
+            && self.suspects.is_none()
             && bytes.len() >= 16
             && place.evidence(shape(text), text) == Some(Evidence::Strong)
         {
@@ -281,14 +333,27 @@ impl<'a> Extractor<'a> {
 
     pub(super) fn add_weak(&mut self, text: &str, place: Place) {
         if place.marked && text.len() >= 6 {
-            self.add(text.as_bytes(), Evidence::Weak);
+            self.add(text.as_bytes(), Evidence::Faint);
         }
     }
 
     pub(super) fn add(&mut self, text: &[u8], evidence: Evidence) {
         self.strong_count += usize::from(evidence == Evidence::Strong);
         let text = text.rchunks(MAX_NEEDLE_BYTES).next().unwrap_or_default();
-        self.search.add(Needle { text, address: self.address, evidence });
+        match &mut self.suspects {
+            None => self.search.add(Needle::copy(text, self.address, evidence)),
+            Some(suspects) if evidence == Evidence::Strong => note(suspects, Verdict::Secret, text),
+            Some(_) => {}
+        }
+    }
+}
+
+fn note(suspects: &mut Vec<(Verdict, Vec<u8>)>, verdict: Verdict, text: &[u8]) {
+    if verdict != Verdict::Harmless
+        && suspects.len() < MAX_SUSPECTS * if verdict == Verdict::Secret { 2 } else { 1 }
+    {
+        suspects
+            .push((verdict, text.rchunks(MAX_NEEDLE_BYTES).next().unwrap_or_default().to_vec()));
     }
 }
 
@@ -316,6 +381,8 @@ fn may_hide_a_secret(text: &str) -> bool {
                 "psk",
                 "@",
                 "identified",
+                "salt",
+                "community",
             ];
             aho_corasick::AhoCorasick::builder().ascii_case_insensitive(true).build(signs).ok()
         });

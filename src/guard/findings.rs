@@ -14,29 +14,34 @@ const MAX_VALUES: usize = 8;
 /// How many outputs are remembered while they are gone or flagged.
 const MAX_DORMANT: usize = 10_000;
 
-#[derive(
-    Debug,
-    Clone,
-    Copy,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Serialize,
-    Deserialize,
-    ToSchema,
-    strum::IntoStaticStr,
-)]
+/// The rules by which a secret is traced from elsewhere in the state.
+pub(super) const COPY: &str = "copy";
+pub(super) const ALTERED_COPY: &str = "altered-copy";
+const REMEDY: &str = "mark the output `sensitive`, and rotate the secret";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub enum Evidence {
-    /// The state marks the text as sensitive, but it reads like a name or an identifier.
+pub(super) enum Evidence {
+    /// Marked text that reads like a host, a name or an id. Only `strict` heeds it.
+    Faint,
     Weak,
-    /// The text's place says that it is a secret, or it is marked and looks like one.
     Strong,
 }
 
-impl Evidence {
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::IntoStaticStr,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+#[schema(as = Evidence)]
+pub enum Strength {
+    /// The state marks the text as sensitive, but it may well be a name or an identifier.
+    Weak,
+    /// The text's place or format says that it is a secret, or it is marked and looks like one.
+    Strong,
+}
+
+impl Strength {
     pub fn as_str(self) -> &'static str {
         self.into()
     }
@@ -51,17 +56,42 @@ pub struct Report {
     pub notes: Vec<String>,
 }
 
-/// An unflagged output that holds a secret of its state.
+/// An unflagged output that holds a secret.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Finding {
     pub output: String,
-    pub evidence: Evidence,
+    pub evidence: Strength,
     /// If not, the output is shared and this is a warning.
     pub withheld: bool,
     /// Where the secret lives, such as `random_password.db.result`.
     pub address: String,
+    /// What found it, such as `copy` or `github-token`.
+    #[serde(default = "copy")]
+    pub rule: String,
+    /// What to do if it is a leak.
+    #[serde(default)]
+    pub remedy: String,
     /// The line to add to the producer's policy if this is a false alarm.
     pub advice: String,
+}
+
+fn copy() -> String {
+    COPY.to_owned()
+}
+
+impl Finding {
+    /// What the output holds, to follow its name.
+    pub fn cause(&self) -> String {
+        let Self { address, rule, .. } = self;
+        match address.strip_prefix("output.") == Some(&self.output) {
+            true => format!("looks like a secret by the rule `{rule}`"),
+            false => format!("holds text of {address}, by the rule `{rule}`"),
+        }
+    }
+
+    pub fn next_steps(&self) -> String {
+        format!("{REMEDY}; or if it is harmless, add `{}`", self.advice)
+    }
 }
 
 /// The store keeps this as JSON, so a new field needs a default.
@@ -79,6 +109,8 @@ pub struct Findings {
 pub(super) struct Match {
     pub evidence: Evidence,
     pub address: String,
+    #[serde(default = "copy")]
+    pub rule: String,
     /// Whether the secret is in the output's type, and not in its value.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub in_type: bool,
@@ -106,6 +138,10 @@ struct Suspicion {
 }
 
 impl Match {
+    pub fn new(evidence: Evidence, address: &str, rule: &str) -> Self {
+        Self { evidence, address: address.to_owned(), rule: rule.to_owned(), in_type: false }
+    }
+
     /// The part that holds the secret. Suspicion lasts until that part changes.
     fn part<'a>(&self, contents: Contents<'a>) -> &'a str {
         if self.in_type { contents.ty } else { contents.value }
@@ -225,7 +261,13 @@ impl Findings {
     pub fn report(&self) -> Report {
         let finding = |(name, verdict): (&String, &Verdict)| Finding {
             output: name.clone(),
-            evidence: verdict.cause.evidence,
+            evidence: if verdict.cause.evidence == Evidence::Strong {
+                Strength::Strong
+            } else {
+                Strength::Weak
+            },
+            rule: verdict.cause.rule.clone(),
+            remedy: REMEDY.to_owned(),
             withheld: verdict.withheld,
             address: verdict.cause.address.clone(),
             advice: advice_to_trust([name.as_str()]),
@@ -236,7 +278,12 @@ impl Findings {
             });
         let notices = self.notices.iter().flat_map(|notices| notices.notes());
         Report {
-            findings: self.verdicts.iter().map(finding).collect(),
+            findings: self
+                .verdicts
+                .iter()
+                .filter(|(_, it)| it.withheld || it.cause.evidence > Evidence::Faint)
+                .map(finding)
+                .collect(),
             notes: self.notes.iter().cloned().chain(remembered).chain(notices).collect(),
         }
     }

@@ -35,6 +35,7 @@ pub fn is_public(text: &str) -> bool {
             "pk" => starts(rest, "live_ test_ eyJ"),
             "acct" | "price" | "cus" => matches!(rest.len(), 14 | 16 | 24) && is_alphanumeric(rest),
             // GitHub's client ids and node ids.
+            "phc" | "nodekey" => rest.len() >= 40,
             "Iv1" => rest.len() == 16 && is_hex(rest),
             "R" | "O" | "U" | "T" => starts(rest, "kgD kwD"),
             "v" => starts(rest, "DKIM1 DMARC1 spf1"),
@@ -51,6 +52,16 @@ pub fn is_public(text: &str) -> bool {
             }
             _ => false,
         }
+}
+
+/// What PGP, AWS KMS, Vault or Sealed Secrets have encrypted, and which is made to be shared.
+pub fn is_ciphertext(text: &str) -> bool {
+    text.len() >= 100
+        && starts(
+            text,
+            "wcBMA wcDMA wcFMA wV4D hQEMA hQGMA hQIMA hF4D AQICAH AQIDAH AQECAH vault:v",
+        )
+        || (text.len() >= 300 && starts(text, "AgA AgB AgC AgD"))
 }
 
 /// A container image that is pinned to a digest or a commit.

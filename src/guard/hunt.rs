@@ -2,14 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::documents::private_parts;
 use super::extract::{Extractor, Scratch, is_trivial};
-use super::findings::{Evidence, Match};
+use super::findings::Match;
 use super::keys::{Role, one_of, role};
-use super::needles::Needle;
 use super::notices::{output_of, search_name};
 use super::places::{self, Path, Place};
 use super::search::Search;
+use super::signs::Signs;
 use crate::state::{Instance, Json, Observer, RawOutput};
 
 /// Since this version, a state lists the attributes that providers mark as sensitive.
@@ -21,7 +20,8 @@ const MAX_NAMES_IN_A_NOTE: usize = 10;
 pub struct Hunt {
     /// The `deprecated` messages of unflagged outputs.
     pub messages: BTreeMap<String, String>,
-    search: Search,
+    pub search: Search,
+    signs: Signs,
     scratch: Scratch,
     marks: Vec<Path>,
     /// It never goes below an attribute or an output: deeper keys can be secrets themselves.
@@ -85,23 +85,6 @@ impl Hunt {
             output.name,
         ]);
     }
-
-    /// A private key needs no other copy to be known for one.
-    fn collect_private_keys(&mut self, value: Json) {
-        let texts = [value.key(), value.text()].into_iter().filter(|text| text.contains('-'));
-        for block in texts.flat_map(|text| text.split("-----BEGIN ").skip(1)) {
-            if let Some((label, rest)) = block.split_once("-----")
-                && let Some((body, _)) = rest.split_once("-----END ")
-                && label.contains("PRIVATE KEY")
-            {
-                let (address, evidence) = (self.address.as_str(), Evidence::Strong);
-                private_parts(label, body, |text| {
-                    self.search.add(Needle { text, address, evidence })
-                });
-            }
-        }
-        value.children().for_each(|child| self.collect_private_keys(child));
-    }
 }
 
 impl Observer for Hunt {
@@ -114,14 +97,22 @@ impl Observer for Hunt {
             self.search.set_outputs([(&*search_name(output.name), message, None)].into_iter());
         }
         self.search.set_outputs(unflagged.map(|output| (output.name, output.value, output.ty)));
-        for output in outputs {
+        self.search.size_grams();
+        for &output in outputs.iter().filter(|output| !output.sensitive) {
             self.name_output("", output);
-            if output.sensitive {
-                self.collect(output.value, Place { marked: true, role: role(output.name) }, None);
-            } else {
-                let parts = [Some(output.value), output.ty, output.deprecated];
-                parts.into_iter().flatten().for_each(|part| self.collect_private_keys(part));
-            }
+            let Self { signs, address, search, .. } = self;
+            let (name, address) =
+                (output.name, &address[..address.floor_char_boundary(MAX_ADDRESS_BYTES)]);
+            signs.read((name, name), address, output.value, search);
+            output.ty.into_iter().for_each(|ty| signs.read_type(name, address, ty, search));
+            output
+                .deprecated
+                .into_iter()
+                .for_each(|message| signs.read((&search_name(name), ""), address, message, search));
+        }
+        for &output in outputs.iter().filter(|output| output.sensitive) {
+            self.name_output("", output);
+            self.collect(output.value, Place::PLAIN.with(role(output.name)).marked_if(true), None);
         }
     }
 
@@ -130,7 +121,7 @@ impl Observer for Hunt {
             self.name_output(module, output);
             self.collect(
                 output.value,
-                Place { marked: output.sensitive, role: role(output.name) },
+                Place::PLAIN.with(role(output.name)).marked_if(output.sensitive),
                 None,
             );
         }
@@ -145,6 +136,11 @@ impl Observer for Hunt {
         let is_all_marked = self.marks.binary_search(&Path::default()).is_ok();
         self.address.clear();
         instance.write_address(&mut self.address);
+        self.signs.compare(
+            &instance,
+            &self.address[..self.address.floor_char_boundary(MAX_ADDRESS_BYTES)],
+            &mut self.search,
+        );
         let resource_length = self.address.len();
         let places = places::Attributes::of(&instance);
 
@@ -156,7 +152,11 @@ impl Observer for Hunt {
             let place = (steps.filter(|step| !is_index(step)))
                 .fold(places.place(name), |place, step| place.under(role(step)));
             let path = Path::default().key(name);
-            if names_the_resource(&instance, attribute) && self.marks.binary_search(&path).is_err()
+            let is_a_passphrase = instance.resource.ty == "random_pet"
+                && self.signs.is_called_a_secret(attribute.text());
+            if names_the_resource(&instance, attribute)
+                && !is_a_passphrase
+                && self.marks.binary_search(&path).is_err()
             {
                 self.search.add_name(attribute.text());
             } else if name == "metadata" && self.marks.binary_search(&path).is_err() {

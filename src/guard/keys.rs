@@ -25,14 +25,25 @@ pub enum Role {
 const MAX_KEY_BYTES: usize = 48;
 
 pub fn role(key: &str) -> Role {
-    let key = &key[key.ceil_char_boundary(key.len().saturating_sub(MAX_KEY_BYTES))..];
-    if !key.bytes().any(|byte| byte.is_ascii_uppercase()) {
-        return of_lower_case(key);
+    match key.bytes().any(|byte| byte.is_ascii_uppercase()) {
+        true => with_words(key, of_lower_case),
+        false => of_lower_case(end_of(key)),
     }
-    // Lower case, with camelCase taken apart.
+}
+
+/// In lower case and with spaces between them, also from camelCase.
+pub fn words(key: &str) -> String {
+    with_words(key, str::to_owned)
+}
+
+fn end_of(key: &str) -> &str {
+    &key[key.ceil_char_boundary(key.len().saturating_sub(MAX_KEY_BYTES))..]
+}
+
+fn with_words<T>(key: &str, take: impl Fn(&str) -> T) -> T {
     let mut buffer = [b' '; 2 * MAX_KEY_BYTES];
     let (mut length, mut previous) = (0, b' ');
-    for byte in key.bytes() {
+    for byte in end_of(key).bytes() {
         length += usize::from(byte.is_ascii_uppercase() && previous.is_ascii_lowercase());
         if let (true, Some(slot)) = (byte.is_ascii_alphabetic(), buffer.get_mut(length)) {
             *slot = byte.to_ascii_lowercase();
@@ -40,7 +51,7 @@ pub fn role(key: &str) -> Role {
         (length, previous) = (length + 1, byte);
     }
     let text = buffer.get(..length).and_then(|text| str::from_utf8(text).ok()).unwrap_or_default();
-    of_lower_case(text)
+    take(text)
 }
 
 fn of_lower_case(key: &str) -> Role {
@@ -145,7 +156,7 @@ fn is_public(word: &str) -> bool {
         "public" "ami" "kid" "uid" "uuid" "guid" "accessor" "ref" "link" "sid" "clientid" "tenantid"
         "publishable" "format" "level" "mode" "flag" "feature" "size" "class" "sku" "runtime"
         "provider" "method" "algorithm" "mechanism" "scope" "context" "label" "schedule" "timezone"
-        "pubkey" "slug" "ssid")
+        "pubkey" "slug" "ssid" "filename")
 }
 
 /// Each word lacks a final `s`, like the plurals that it is compared with.

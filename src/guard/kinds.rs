@@ -145,3 +145,62 @@ fn an_access_key_is_an_id_only_beside_its_secret_key() {
     }
     assert!(is_withheld(&[resource("app", json!({"access_key": id}), &[])], "out", &id));
 }
+
+#[test]
+fn every_output_is_judged_rightly_by_itself() {
+    let (mut wrong, mut count) = (Vec::new(), 0);
+    for (seed, line) in (0..).zip(include_str!("../../tests/leak-signs.txt").lines()) {
+        let [rule, name, values] = Vec::from_iter(line.splitn(3, ' '))[..] else { continue };
+        for value in values
+            .split(" | ")
+            .filter(|_| rule != "#")
+            .map(|value| expand(value, seed).replace('‹', "<").replace('¦', "|"))
+        {
+            let is_encodable = name == "out";
+            for text in [Some(value.clone()), is_encodable.then(|| STANDARD.encode(&value))]
+                .into_iter()
+                .flatten()
+            {
+                let state =
+                    json!({"version": 4, "outputs": {name: {"value": text, "type": "string"}}});
+                let found = super::tests::report(&state.to_string())
+                    .findings
+                    .pop()
+                    .map_or("ok".into(), |it| it.rule);
+                count += 1;
+                wrong.extend(
+                    (found != rule).then(|| format!("{name} {text}: {found}, and not {rule}")),
+                );
+            }
+        }
+    }
+    assert!(wrong.is_empty() && count > 200, "of {count}:\n{}", wrong.join("\n"));
+}
+
+#[test]
+fn a_secret_is_traced_in_another_case_and_cut_but_not_into_a_name() {
+    let secret = expand("<m24>", 3);
+    for holder in ["generated", "marked"].map(|place| [holder(place, "db", &secret)]) {
+        for altered in
+            [secret.to_uppercase(), format!("a/{}", &secret[3..20]), secret[..16].to_lowercase()]
+        {
+            assert!(is_withheld(&holder, "out", &altered), "{altered}");
+        }
+        assert!(!is_withheld(&holder, "out", &format!("ends in {}", &secret[20..])));
+    }
+    let bucket = format!("logs-{}", secret[..8].to_lowercase());
+    assert!(!is_withheld(
+        &[holder("generated", "db", &secret), resource("app", json!({"bucket": bucket}), &[])],
+        "out",
+        &bucket
+    ));
+}
+
+#[test]
+fn a_random_value_is_a_secret_under_a_secrets_name_only() {
+    let drawn = [resource("random_string", json!({"result": "kepabuto"}), &[])];
+    assert!(is_withheld(&drawn, "api_token", "kepabuto"));
+    assert!(
+        !is_withheld(&drawn, "suffix", "kepabuto") && !is_withheld(&[], "api_token", "kepabuto")
+    );
+}

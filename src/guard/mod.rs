@@ -1,5 +1,6 @@
 //! Decides which outputs are shareable. Nothing else of a state gets past this module.
 
+mod alterations;
 mod budget;
 #[cfg(test)]
 mod budget_tests;
@@ -17,10 +18,14 @@ mod kinds;
 mod needles;
 mod notices;
 mod outputs;
+mod own;
+mod own_names;
 mod places;
+mod rules;
 mod search;
 mod settings;
 mod shapes;
+mod signs;
 #[cfg(test)]
 mod tests;
 #[cfg(test)]
@@ -34,6 +39,7 @@ pub use findings::{Finding, Findings, Report, advice_to_trust, yaml_text};
 pub use outputs::{Outputs, Reason, Shareable};
 
 use crate::pattern::Patterns;
+use crate::state::plan::Plan;
 use crate::state::{self, Output, StateError};
 
 /// A producer's say in what is shared.
@@ -118,6 +124,19 @@ pub fn screen_watched(
     let mut hunt = hunt::Hunt::default();
     let state = state::read(input, max_bytes, &mut (&mut hunt, watcher))?;
     Ok(judge(state, hunt, rules, earlier))
+}
+
+/// The state that a plan would leave, as far as it is known. An output that is unknown as a whole is null.
+pub fn screen_plan(plan: &Plan, rules: &Rules) -> Result<Screened, StateError> {
+    let mut hunt = hunt::Hunt::default();
+    let state = state::read(plan.as_state().as_bytes(), u64::MAX, &mut hunt)?;
+    for (output, address) in plan.outputs_made_of_secrets() {
+        hunt.search.convict(
+            &output,
+            findings::Match::new(findings::Evidence::Strong, &address, "reference"),
+        );
+    }
+    Ok(judge(state, hunt, rules, &Findings::default()))
 }
 
 fn judge(state: state::State, mut hunt: hunt::Hunt, rules: &Rules, earlier: &Findings) -> Screened {

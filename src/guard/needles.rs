@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use super::findings::Evidence;
+use super::findings::{ALTERED_COPY, COPY, Evidence, Match};
 
 pub const MIN_NEEDLE_BYTES: usize = 4;
 pub const MAX_NEEDLE_BYTES: usize = 256;
@@ -22,6 +22,7 @@ struct Entry {
     text: Range<u32>,
     address: Range<u32>,
     evidence: Evidence,
+    is_altered: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -29,10 +30,22 @@ pub struct Needle<'a> {
     pub text: &'a [u8],
     pub address: &'a str,
     pub evidence: Evidence,
+    /// Whether it is the secret in another case, or a piece of it.
+    pub is_altered: bool,
+}
+
+impl<'a> Needle<'a> {
+    pub fn copy(text: &'a [u8], address: &'a str, evidence: Evidence) -> Self {
+        Self { text, address, evidence, is_altered: false }
+    }
+
+    pub fn cause(self) -> Match {
+        Match::new(self.evidence, self.address, if self.is_altered { ALTERED_COPY } else { COPY })
+    }
 }
 
 impl Needles {
-    pub fn add(&mut self, Needle { text, address, evidence }: Needle) {
+    pub fn add(&mut self, Needle { text, address, evidence, is_altered }: Needle) {
         if text.len() < MIN_NEEDLE_BYTES {
             return;
         }
@@ -44,7 +57,7 @@ impl Needles {
         let start = self.texts.len() as u32;
         self.texts.extend_from_slice(text);
         let text = start..self.texts.len() as u32;
-        self.entries.push(Entry { text, address: self.last_address.clone(), evidence });
+        self.entries.push(Entry { text, address: self.last_address.clone(), evidence, is_altered });
     }
 
     pub fn bytes(&self) -> usize {
@@ -93,7 +106,7 @@ impl Needles {
 }
 
 /// A secret is in many places. The one that made it is the most useful to name.
-fn distance_from_origin(address: &str) -> u8 {
+pub fn distance_from_origin(address: &str) -> u8 {
     match address {
         _ if address.starts_with("output.") => 2,
         _ if address.contains("random_") || address.contains("tls_private_key.") => 0,
@@ -148,7 +161,12 @@ impl<'a> Index<'a> {
                     let address = addresses.get(widen(&entry.address)).unwrap_or_default();
                     found(
                         earlier.len(),
-                        Needle { text: needle, address, evidence: entry.evidence },
+                        Needle {
+                            text: needle,
+                            address,
+                            evidence: entry.evidence,
+                            is_altered: entry.is_altered,
+                        },
                         at,
                     );
                 }
@@ -185,7 +203,7 @@ mod tests {
             let (words, text): (Vec<_>, _) = ((0..30).map(|_| word(4..9)).collect(), word(0..60));
             let mut needles = Needles::default();
             for text in &words {
-                needles.add(Needle { text, address: "a", evidence: Evidence::Strong });
+                needles.add(Needle::copy(text, "a", Evidence::Strong));
             }
             let mut found = BTreeSet::new();
             needles.index().find(&text, u64::MAX, |_, needle, at| {

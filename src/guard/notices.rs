@@ -74,8 +74,9 @@ impl Notices {
     pub fn notes(&self) -> impl Iterator<Item = String> {
         self.judged.report().findings.into_iter().map(|finding| {
             format!(
-                "the `deprecated` message of `{}` holds text of {}, so it is not shown",
-                finding.output, finding.address
+                "the `deprecated` message of `{}` {}, so it is not shown",
+                finding.output,
+                finding.cause()
             )
         })
     }

@@ -3,6 +3,7 @@
 use super::findings::Evidence;
 use super::formats::{is_credential, is_public};
 use super::keys::{Role, is_access_key_id, mentions_a_secret, one_of, role};
+use super::own::is_chosen;
 use super::settings::{is_setting, names_a_secret};
 use super::shapes::{Shape, is_hard_to_guess};
 use crate::state::{Instance, Json, Kind};
@@ -13,11 +14,13 @@ pub struct Place {
     pub marked: bool,
     /// That of the nearest key that has one.
     pub role: Role,
+    /// Whether a `random_*` resource drew all of the value.
+    pub is_generated: bool,
 }
 
 impl Place {
-    pub const PLAIN: Self = Self { marked: false, role: Role::Neutral };
-    pub const PASSWORD: Self = Self { marked: true, role: Role::Password };
+    pub const PLAIN: Self = Self { marked: false, role: Role::Neutral, is_generated: false };
+    const GENERATED: Self = Self { marked: true, role: Role::Password, is_generated: true };
 
     pub fn marked_if(self, marked: bool) -> Self {
         Self { marked: self.marked || marked, ..self }
@@ -36,14 +39,14 @@ impl Place {
                 Role::Neutral | Role::Setting,
                 Role::Credential | Role::Confidential | Role::Stored,
             ) => self.with(Role::Confidential),
-            (Role::Subject, Role::Password) => Self { marked: true, role },
+            (Role::Subject, Role::Password) => self.with(role).marked_if(true),
             _ => self.with(role),
         }
     }
 
     /// The place of the parts of a document that is kept here.
     pub fn inside(self) -> Self {
-        Self { marked: self.is_confidential(), role: Role::Neutral }
+        Self::PLAIN.marked_if(self.is_confidential())
     }
 
     pub fn is_confidential(self) -> bool {
@@ -79,7 +82,17 @@ impl Place {
         };
         let is_weak =
             length >= 6 && (self.marked || (self.is_confidential() && shape != Shape::Identifier));
-        (is_strong || is_weak).then_some(if is_strong { Evidence::Strong } else { Evidence::Weak })
+        let may_be_chosen = || {
+            matches!(self.role, Role::Neutral | Role::Confidential | Role::Credential)
+                && shape == Shape::Name
+                && is_chosen(text)
+        };
+        match (is_strong, is_weak) {
+            (true, _) => Some(Evidence::Strong),
+            (false, true) if may_be_chosen() => Some(Evidence::Weak),
+            (false, true) => Some(Evidence::Faint),
+            (false, false) => None,
+        }
     }
 }
 
@@ -108,18 +121,20 @@ impl Attributes {
             || text("type") == Some("SecureString");
         let by_type = if_secret(role(ty));
         let contents = match ty {
-            "random_password" | "random_bytes" => Some(Place::PASSWORD),
+            "random_password" | "random_bytes" => Some(Place::GENERATED),
             "random_string" | "random_id" | "random_uuid" => {
                 if_secret(role(&instance.resource.name))
+                    .map(|place| Place { is_generated: true, ..place })
             }
             // People keep names and ids in secret stores too.
             _ if is_store && matches!(named, Role::Password | Role::Public | Role::Subject) => {
-                Some(Place { marked: true, role: named })
+                Some(Place::PLAIN.with(named).marked_if(true))
             }
-            _ if is_store => Some(Place {
-                marked: true,
-                role: stored_role(instance, label.or(text("secret_id"))),
-            }),
+            _ if is_store => Some(
+                Place::PLAIN
+                    .with(stored_role(instance, label.or(text("secret_id"))))
+                    .marked_if(true),
+            ),
             _ => by_type.or((named != Role::Neutral).then_some(Place::PLAIN.with(named))),
         };
         let has_access_key_id = is_access_key_id("access_key", instance.attributes);

@@ -1,12 +1,14 @@
 //! Looks for the collected secrets in the unflagged outputs, a batch at a time.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::alterations::Grams;
 use super::budget::{Budget, WORK_PER_BYTE};
 use super::decode;
-use super::findings::{Evidence, Match};
+use super::findings::{ALTERED_COPY, COPY, Evidence, Match};
 use super::inflate::Inflater;
-use super::needles::{Needle, Needles};
+use super::needles::{Needle, Needles, distance_from_origin};
 use super::shapes::fits_a_name;
 use crate::state::{Json, Kind};
 
@@ -33,6 +35,9 @@ pub struct Search {
     targets: Option<Vec<Target>>,
     /// The ids, ARNs and names of resources.
     names: Vec<u8>,
+    /// By output.
+    charges: BTreeMap<String, Charges>,
+    pub grams: Grams,
     pending_count: usize,
     steps: u64,
     has_searched: bool,
@@ -54,9 +59,41 @@ struct Target {
     name: String,
     is_type: bool,
     texts: Vec<u8>,
+}
+
+#[derive(Default)]
+struct Charges {
     best: Option<Match>,
-    /// Strong matches, with their addresses, that may yet prove to be part of a resource's name.
-    pending: Vec<(Vec<u8>, String)>,
+    /// Strong matches whose text may yet prove to be part of a resource's name.
+    pending: Vec<(Vec<u8>, Match)>,
+}
+
+impl Charges {
+    /// `count` is that of all outputs' pending matches.
+    fn add(&mut self, text: &[u8], cause: Match, count: &mut usize) {
+        if cause.evidence == Evidence::Strong && fits_a_name(text) && *count < MAX_PENDING {
+            *count += 1;
+            self.pending.push((text.to_vec(), cause));
+        } else {
+            self.improve(cause);
+        }
+    }
+
+    /// On equal evidence the value comes before the type, and the secret's origin before an output.
+    fn improve(&mut self, cause: Match) {
+        let rank = |it: &Match| {
+            (
+                it.evidence,
+                !it.in_type,
+                Reverse(distance_from_origin(&it.address)),
+                it.rule != ALTERED_COPY,
+                it.rule != COPY,
+            )
+        };
+        if self.best.as_ref().is_none_or(|best| rank(best) < rank(&cause)) {
+            self.best = Some(cause);
+        }
+    }
 }
 
 impl Search {
@@ -75,9 +112,39 @@ impl Search {
                 if !texts.is_empty() {
                     self.budget.earn(texts.len(), WORK_PER_BYTE);
                     let name = name.to_owned();
-                    targets.push(Target { name, is_type, texts, best: None, pending: Vec::new() });
+                    targets.push(Target { name, is_type, texts });
                 }
             }
+        }
+    }
+
+    /// Call it once the outputs are set, and before their text is added to `grams`.
+    pub fn size_grams(&mut self) {
+        self.grams =
+            Grams::sized(self.targets.iter().flatten().map(|target| target.texts.len()).sum());
+    }
+
+    /// The output holds this text, which is a secret unless a resource's name has it.
+    pub fn accuse(&mut self, output: &str, text: &[u8], cause: Match) {
+        self.charges.entry(output.to_owned()).or_default().add(
+            text,
+            cause,
+            &mut self.pending_count,
+        );
+    }
+
+    pub fn convict(&mut self, output: &str, cause: Match) {
+        self.charges.entry(output.to_owned()).or_default().improve(cause);
+    }
+
+    pub fn add_altered(&mut self, secret: &str, address: &str, is_generated: bool) {
+        for text in self.grams.alterations(secret, is_generated) {
+            self.add(Needle {
+                text: text.as_bytes(),
+                address,
+                evidence: Evidence::Strong,
+                is_altered: true,
+            });
         }
     }
 
@@ -91,7 +158,7 @@ impl Search {
             self.search_batch();
         }
         // While the outputs are still to come, weak evidence leaves room for strong.
-        let is_spare = self.targets.is_none() && needle.evidence == Evidence::Weak;
+        let is_spare = self.targets.is_none() && needle.evidence < Evidence::Strong;
         if self.batch.bytes() < if is_spare { BATCH_BYTES / 2 } else { BATCH_BYTES } {
             self.batch.add(needle);
         } else {
@@ -119,7 +186,7 @@ impl Search {
         let mut unread: u64 = self.targets.iter().flatten().map(|it| it.texts.len() as u64).sum();
         let share = WORK_PER_BYTE.min(self.budget.left() / unread.max(1));
         for (number, target) in (0..).zip(self.targets.iter_mut().flatten()) {
-            let Target { name, is_type, texts, best, pending } = target;
+            let Target { name, is_type, texts } = target;
             let mut look = |text: &[u8], budget: &mut Budget| {
                 // One more than can be paid for, so that being stopped shows as a shortfall.
                 let room =
@@ -132,16 +199,12 @@ impl Search {
                     {
                         return;
                     }
-                    let Needle { text, address, evidence } = needle;
-                    if evidence == Evidence::Strong
-                        && fits_a_name(text)
-                        && self.pending_count < MAX_PENDING
-                    {
-                        self.pending_count += 1;
-                        pending.push((text.to_vec(), address.to_owned()));
-                    } else {
-                        improve(best, evidence, address, *is_type);
-                    }
+                    let cause = Match { in_type: *is_type, ..needle.cause() };
+                    self.charges.entry(name.clone()).or_default().add(
+                        needle.text,
+                        cause,
+                        &mut self.pending_count,
+                    );
                 });
                 self.steps += steps;
                 budget.take(steps as usize, WORK_PER_STEP);
@@ -166,9 +229,9 @@ impl Search {
     /// The best match of each output that has one.
     pub fn finish(&mut self) -> BTreeMap<String, Match> {
         self.search_batch();
-        let targets = self.targets.take().unwrap_or_default();
-        for (text, _) in targets.iter().flat_map(|target| &target.pending) {
-            self.batch.add(Needle { text, address: "", evidence: Evidence::Strong });
+        let charges = std::mem::take(&mut self.charges);
+        for (text, _) in charges.values().flat_map(|charges| &charges.pending) {
+            self.batch.add(Needle::copy(text, "", Evidence::Strong));
         }
         // What is part of a resource's name is known to all who can list that resource.
         let mut public = BTreeSet::new();
@@ -178,27 +241,18 @@ impl Search {
                 public.insert(needle.text);
             }
         });
-        let mut matches = BTreeMap::<String, Match>::new();
-        for Target { name, is_type, mut best, pending, .. } in targets {
-            for (text, address) in pending {
-                let is_public = public.contains(text.as_slice());
-                let evidence = if is_public { Evidence::Weak } else { Evidence::Strong };
-                improve(&mut best, evidence, &address, is_type);
+        let settle = |(name, mut charges): (String, Charges)| {
+            for (text, cause) in std::mem::take(&mut charges.pending) {
+                let evidence = if public.contains(text.as_slice()) {
+                    Evidence::Faint
+                } else {
+                    Evidence::Strong
+                };
+                charges.improve(Match { evidence, ..cause });
             }
-            // An output's value comes before its type, and so wins a tie.
-            if let Some(best) = best
-                && matches.get(&name).is_none_or(|known| known.evidence < best.evidence)
-            {
-                matches.insert(name, best);
-            }
-        }
-        matches
-    }
-}
-
-fn improve(best: &mut Option<Match>, evidence: Evidence, address: &str, in_type: bool) {
-    if best.as_ref().is_none_or(|best| best.evidence < evidence) {
-        *best = Some(Match { evidence, address: address.to_owned(), in_type });
+            Some((name, charges.best?))
+        };
+        charges.into_iter().filter_map(settle).collect()
     }
 }
 
@@ -221,7 +275,9 @@ fn flatten(value: Json, is_type: bool, texts: &mut Vec<u8>) {
 fn stands_out(needle: Needle, text: &[u8], at: usize) -> bool {
     let all = |class: fn(&u8) -> bool| needle.text.iter().all(class);
     let is_plain = all(u8::is_ascii_digit) || all(u8::is_ascii_lowercase);
-    if needle.evidence == Evidence::Strong && needle.text.len() >= if is_plain { 12 } else { 8 } {
+    if needle.evidence == Evidence::Strong
+        && needle.text.len() >= if is_plain && !needle.is_altered { 12 } else { 8 }
+    {
         return true;
     }
     let before = text.get(..at).unwrap_or_default();

@@ -62,6 +62,7 @@ fn is_identifier(text: &str) -> bool {
         || text.strip_prefix("*.").is_some_and(|host| fits_a_name(host.as_bytes()) && is_host(host))
         || formats::is_public(text)
         || formats::is_reference(text)
+        || formats::is_ciphertext(text)
 }
 
 fn is_default_word(text: &str) -> bool {
@@ -122,7 +123,7 @@ fn is_address_or_time(text: &str) -> bool {
         || (made_of(b"-:.+TZ ") && text.starts_with("20") && text.get(4..5) == Some("-"))
 }
 
-fn is_uuid(text: &str) -> bool {
+pub fn is_uuid(text: &str) -> bool {
     text.len() == 36
         && text.split('-').map(str::len).eq([8, 4, 4, 4, 12])
         && text.split('-').all(is_hex)
@@ -157,7 +158,7 @@ pub fn is_hard_to_guess(text: &str) -> bool {
         || text.split(['-', '_', '.', '/', ':']).any(|word| word.len() >= 12)
 }
 
-fn looks_generated(text: &str) -> bool {
+pub fn looks_generated(text: &str) -> bool {
     let has = |class: fn(&u8) -> bool| text.as_bytes().iter().any(class);
     if text.len() < 6 || has(u8::is_ascii_whitespace) {
         return false;

@@ -31,14 +31,17 @@ impl Extractor<'_> {
                 }
             }
             if place.matters() {
-                let mut segments = location.split(['/', '?', '&', '#', ';', ',', '\'']);
+                let mut segments = location.split(['/', '?', '&', '#', ';', ',', '\'', ')']);
                 let host = segments.next().unwrap_or_default();
                 self.add_weak(host, place);
                 if is_object_url(before, location) {
                     continue;
                 }
                 // The address of a Key Vault secret ends in its version.
-                let is_vault = host.contains(".vault.") && location.contains("/secrets/");
+                let is_vault = host.contains(".vault.")
+                    && ["/secrets/", "/keys/", "/certificates/"]
+                        .iter()
+                        .any(|kind| location.contains(kind));
                 let may_hold_ids = !place.is_called_secret();
                 let mut previous = "";
                 let segments = segments.filter(|segment| {

@@ -40,6 +40,8 @@ struct ConfigMap {
     data: Texts,
     #[serde(default)]
     immutable: bool,
+    #[serde(default, rename = "binaryData")]
+    binary: Texts,
 }
 
 #[derive(Default, Deserialize)]
@@ -130,9 +132,10 @@ impl MirrorStore for ConfigMaps {
             let page: Page =
                 read_json(STORE, self.quota.read(Urgency::Ordinary, get).await?).await?;
             listing.extend(page.items.into_iter().filter_map(
-                |ConfigMap { metadata, data, immutable }| {
+                |ConfigMap { metadata, data, immutable, binary }| {
                     let slot = limits::slot(&self.layout, &metadata.name)?;
-                    let digest = (!immutable).then(|| digest::of(json!(data).to_string()));
+                    let digest = (!immutable && binary.is_empty())
+                        .then(|| digest::of(json!(data).to_string()));
                     Some((
                         slot,
                         Listed {

@@ -62,6 +62,10 @@ pub struct Desired {
     pub frozen: BTreeSet<Slot>,
     /// Withdrawn: deleted even if wanted again, since overwriting leaves the value in history.
     pub erase: BTreeSet<Slot>,
+    /// Whole views that are known to hold what is now withheld or not granted.
+    pub tainted: BTreeSet<Slot>,
+    /// Whole views that are granted, and must be absent.
+    pub vacant: BTreeSet<Slot>,
 }
 
 impl Desired {
@@ -250,6 +254,12 @@ impl Ledger {
                 plan.behind.insert(slot.clone());
             }
             if desired.frozen.contains(slot) && action != Action::Erase {
+                if action == Action::Create && slot.output == Slot::WHOLE {
+                    plan.problems.insert(
+                        slot.clone(),
+                        "there is no entry until the producer's state is confirmed".into(),
+                    );
+                }
                 continue;
             }
             let failure = self.failures.get(slot);
@@ -301,14 +311,17 @@ impl Ledger {
         };
         let is_right = matches!(&entry.contents, Contents::Digest(found) if Some(found) == digest);
         match entry.owner {
-            Some(Owner::Other) if digest.is_none() => None,
+            // A reader would take it for the view, so it must not stand unnoticed where none may.
+            Some(Owner::Other) if digest.is_none() && !desired.vacant.contains(slot) => None,
             Some(Owner::Other) if !adopt => {
                 let conflict = "an entry that this mirror did not create is in the way: delete it, or set `adopt: true`";
                 plan.problems.insert(slot.clone(), conflict.to_owned());
                 plan.behind.extend((!is_right).then(|| slot.clone()));
                 None
             }
-            _ if desired.erase.contains(slot) => Some(Action::Erase),
+            _ if desired.erase.contains(slot) || desired.tainted.contains(slot) => {
+                Some(Action::Erase)
+            }
             Some(Owner::Us) if is_right => None,
             _ if is_right => Some(Action::Verify),
             _ if digest.is_none() || entry.contents == Contents::Unusable => Some(Action::Delete),

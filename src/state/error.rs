@@ -40,7 +40,9 @@ pub enum StateError {
     TooDeep { line: u64, limit: usize },
     #[error("the outputs are too large: the limit is 16 MiB and 1,000,000 values for one state")]
     OutputsTooLarge,
-    #[error("this is a plan, not a state: use the state that the backend stores")]
+    #[error(
+        "this is a plan, not a state: use the state that the backend stores, or give `inspect` what `terraform show -json` prints"
+    )]
     Plan,
     #[error(
         "this is the output of `terraform show -json`, not a state: use `terraform state pull`"

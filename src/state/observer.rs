@@ -76,7 +76,7 @@ impl Instance<'_> {
         push_without_keys(module, address);
         let dot = if module.is_empty() { "" } else { "." };
         let mode = if *is_data { "data." } else { "" };
-        write!(address, "{dot}{mode}{ty}.{name}").ok();
+        write!(address, "{dot}{mode}{ty}{}{name}", if name.is_empty() { "" } else { "." }).ok();
         match self.index {
             Some(index) if index.kind() == Kind::Number => {
                 write!(address, "[{:.9}]", index.text()).ok();

@@ -82,6 +82,8 @@ async fn each_signal_reaches_the_command_once_and_none_leaves_it_behind() {
     let (_, mut process) = start().await;
     kill(format!("-s INT -- -{}", process.id()));
     eventually("the group's signal arrives", async || process.stdout().contains("INT")).await;
+    // One within the same instant would count as the group's too.
+    tokio::time::sleep(std::time::Duration::from_millis(500)).await;
     process.signal("USR1");
     eventually("its own signal arrives", async || process.stdout().contains("USR1")).await;
     process.signal("TERM");

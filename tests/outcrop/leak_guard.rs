@@ -2,19 +2,19 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Server, Site, State, eventually, run};
+use crate::support::{Server, Site, Stack, State, eventually, run};
 
 const PASSWORD: &str = "Zk3vQ8mXw1Lp7RtY5bNc";
 const STATE_ROUTE: &str = "/v1/producers/db/state";
 
 fn url() -> String {
-    format!("postgres://app:{PASSWORD}@db.internal/orders")
+    format!("https://db.internal/orders/{PASSWORD}")
 }
 
-/// `url` holds `PASSWORD`, and `user` holds a name that is merely marked.
+/// `url` holds `PASSWORD` where nothing but the state gives it away, and `user` a word that is merely marked.
 fn database(password: &str) -> State {
-    State::of(json!({"url": url(), "user": "orders_admin", "port": 5432}))
-        .sensitive("login", json!({"username": "orders_admin"}))
+    State::of(json!({"url": url(), "user": "n0rthw1nd", "port": 5432}))
+        .sensitive("door", json!({"as": "n0rthw1nd"}))
         .resource("random_password", json!({"result": password}))
 }
 
@@ -85,7 +85,7 @@ async fn a_released_output_that_becomes_suspected_makes_the_view_incomplete_unti
         app.get(STATE_ROUTE).await.ok()["outputs"],
         json!({
             "port": {"value": 5432, "type": "number"},
-            "user": {"value": "orders_admin", "type": "string"},
+            "user": {"value": "n0rthw1nd", "type": "string"},
         })
     );
     server.client("literal").get(STATE_ROUTE).await.assert_problem(409, "incomplete_view");
@@ -118,7 +118,7 @@ async fn operators_see_findings_warnings_and_notes() {
         status["leak_guard"],
         json!({"findings": inspected["findings"], "notes": inspected["notes"]})
     );
-    let suspicion = "holds text of random_password.r0.result (strong evidence); if harmless, add `trust: [url]`";
+    let suspicion = "holds text of random_password.r0.result, by the rule `copy` (strong evidence); mark the output `sensitive`, and rotate the secret; or if it is harmless, add `trust: [url]`";
     let overview = server.cli("platform", &["status", "--check"]).failure();
     assert!(overview.contains(&format!("db: `url` is withheld: it {suspicion}")), "{overview}");
     assert!(
@@ -128,7 +128,7 @@ async fn operators_see_findings_warnings_and_notes() {
     let details = server.cli("platform", &["status", "db"]).success();
     for (what, text) in [
         ("suspected", suspicion),
-        ("warning", "holds text of output.login (weak evidence); if harmless, add `trust: [user]`"),
+        ("warning", "holds text of output.door, by the rule `copy` (weak evidence)"),
         ("note", "older than 1.8"),
     ] {
         let is_shown = |line: &str| line.starts_with(what) && line.contains(text);
@@ -208,11 +208,12 @@ async fn a_suspicion_from_a_held_state_is_remembered() {
 fn inspect_explains_and_fails_only_when_asked_to() {
     let site = site(json!({}), &database(PASSWORD));
     let inspect = |flags: &[&str]| run(site.outcrop(&["inspect", "states/db.tfstate"]).args(flags));
+    let remedy = "mark the output `sensitive`, and rotate the secret";
     assert_eq!(
         inspect(&["--json"]).json()["findings"],
         json!([
-            {"output": "url", "evidence": "strong", "withheld": true, "address": "random_password.r0.result", "advice": "trust: [url]"},
-            {"output": "user", "evidence": "weak", "withheld": false, "address": "output.login", "advice": "trust: [user]"},
+            {"output": "url", "evidence": "strong", "withheld": true, "address": "random_password.r0.result", "rule": "copy", "remedy": remedy, "advice": "trust: [url]"},
+            {"output": "user", "evidence": "weak", "withheld": false, "address": "output.door", "rule": "copy", "remedy": remedy, "advice": "trust: [user]"},
         ])
     );
     for text in [inspect(&[]).success(), inspect(&["--check"]).failure()] {
@@ -221,4 +222,54 @@ fn inspect_explains_and_fails_only_when_asked_to() {
     }
     assert!(inspect(&["--check", "--trust", "url"]).success().contains("warning"));
     assert_eq!(inspect(&["--leak-guard", "off"]).code, Some(2));
+}
+
+#[test]
+fn inspect_stops_a_plan_before_its_secrets_are_in_any_state() {
+    for program in ["terraform", "tofu"] {
+        let (site, stack) = (Site::new(), Stack::empty(program));
+        stack.write(
+            "main.tf",
+            r#"
+terraform {
+  required_providers { random = { source = "registry.terraform.io/hashicorp/random" } }
+}
+variable "plain" {}
+variable "marked" { sensitive = true }
+resource "random_password" "db" { length = 20 }
+resource "terraform_data" "vpc" {}
+output "dsn" { value = { id = terraform_data.vpc.id, url = "postgres://app:${var.plain}@db/shop" } }
+output "path" { value = "https://db.internal/${nonsensitive(var.marked)}" }
+output "later" { value = "app:${nonsensitive(random_password.db.result)}" }
+output "vpc_id" { value = terraform_data.vpc.id }
+output "size" { value = 12345678901234567890123 }
+"#,
+        );
+        site.write(
+            "plan.json",
+            stack.init().plan_json(&["-var=plain=Winter2031", &format!("-var=marked={PASSWORD}")]),
+        );
+        let inspect = |flag| run(&mut site.outcrop(&["inspect", "plan.json", flag]));
+
+        let printed = inspect("--check").failure();
+        assert!(
+            !printed.contains(PASSWORD)
+                && !printed.contains("Winter2031")
+                && printed.contains("12345678901234567890123")
+        );
+        let inspected = inspect("--json").json();
+        let findings = inspected["findings"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|it| json!([it["output"], it["rule"], it["address"]]));
+        let expected = json!([
+            ["dsn", "secret-name", "output.dsn"],
+            ["later", "reference", "random_password.db.result"],
+            ["path", "copy", "var.marked"]
+        ]);
+        assert_eq!(Value::from_iter(findings), expected);
+        assert_eq!(Vec::from_iter(inspected["values"].as_object().unwrap().keys()), ["size"]);
+        assert!(inspected["notes"][0].as_str().unwrap().contains("vpc_id"));
+    }
 }

@@ -174,6 +174,31 @@ async fn it_adopts_only_when_told_never_a_stacks_state_and_purges_its_own() {
     assert_eq!(Vec::from_iter(left.versions().iter().flat_map(|it| it.key())), [other]);
 }
 
+#[tokio::test]
+async fn a_secret_goes_even_if_the_database_or_the_objects_metadata_was_lost() {
+    let (moto, site) = start(&["vpc_id", "private_*"]).await;
+    site.apply("network", &Site::network("vpc-1").output("private_note", "canary"));
+    let server = site.serve().await;
+    wait_for(&moto, "canary").await;
+    server.stop().await;
+    site.database_files().iter().for_each(|file| std::fs::remove_file(file).unwrap());
+    site.apply("network", &Site::network("vpc-2").sensitive("private_note", "canary"));
+    let server = site.serve().await;
+    wait_for(&moto, "vpc-2").await;
+    assert!(!history(&moto).await.contains("canary"));
+    server.stop().await;
+
+    moto.put(KEY, object(&moto, None).await.unwrap()).await;
+    site.apply("network", &Site::network("vpc-2").sensitive("vpc_id", "vpc-2"));
+    let server = site.serve().await;
+    server.wait_for_status("did not create is in the way").await;
+    site.consumer(
+        "payments",
+        json!({"reads": {"network": ["vpc_id"]}, "mirrors": mirror(&moto, json!({"adopt": true}))}),
+    );
+    eventually("nothing is left", async || history(&moto).await.is_empty()).await;
+}
+
 #[test]
 fn a_prefix_where_a_state_could_be_is_refused() {
     for (name, key, is_refused) in [

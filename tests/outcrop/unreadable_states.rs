@@ -43,6 +43,10 @@ fn unreadable_files() -> Vec<(&'static str, Vec<u8>)> {
 fn inspect_names_the_fault() {
     let site = Site::new();
     for (code, content) in unreadable_files().into_iter().chain([("state_empty", Vec::new())]) {
+        // `inspect` takes a plan as JSON.
+        if code == "state_is_plan" && content.starts_with(b"{") {
+            continue;
+        }
         site.write("file", content);
 
         let inspected = run(&mut site.outcrop(&["inspect", "file"]));

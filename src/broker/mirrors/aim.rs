@@ -33,45 +33,55 @@ impl Aim {
             aim.heads.insert(producer.clone(), head.counter);
             desired.wanted.extend(target.entries(&enrolled.policy, &grant, &head));
             let whole = Slot::whole(producer);
-            if !is_sure {
-                let view = head
-                    .outputs()
-                    .map(|outputs| grant.view(&enrolled.policy, outputs))
-                    .unwrap_or_default();
-                let held = enrolled.tracked.held_outputs().unwrap_or_default();
-                let doubt = Doubt {
-                    producer: &enrolled.policy,
-                    grant: &grant,
-                    view,
-                    held: grant.view(&enrolled.policy, &held),
-                };
-                if shape == Shape::Output {
-                    desired.frozen.extend(doubt.unsettled(ledger));
-                } else if ledger.outputs_in(&whole).any(|output| doubt.forbids(output)) {
-                    // What should take its place is not known.
-                    desired.wanted.remove(&whole);
-                } else {
-                    desired.frozen.insert(whole.clone());
-                }
+            let view = head
+                .outputs()
+                .map(|outputs| grant.view(&enrolled.policy, outputs))
+                .unwrap_or_default();
+            let held = enrolled.tracked.held_outputs().filter(|_| !is_sure).unwrap_or_default();
+            let known = Known {
+                producer: &enrolled.policy,
+                grant: &grant,
+                view,
+                held: grant.view(&enrolled.policy, &held),
+            };
+            if shape == Shape::Output {
+                desired
+                    .frozen
+                    .extend((!is_sure).then(|| known.unsettled(ledger)).into_iter().flatten());
+            } else {
+                // A ConfigMap has no history, so writing over it will do, once it is known with what.
+                let is_too_wide = ledger.outputs_in(&whole).any(|output| known.forbids(output));
+                desired.tainted.extend(
+                    (is_too_wide && (shape == Shape::State || !is_sure)).then(|| whole.clone()),
+                );
+                desired.frozen.extend((!is_sure).then(|| whole.clone()));
+                desired.vacant.extend(
+                    (is_sure && !desired.wanted.contains_key(&whole)).then(|| whole.clone()),
+                );
             }
-            let erased = erased.get(producer).copied().unwrap_or(0);
+            let (erased, mut is_put_off) = (erased.get(producer).copied().unwrap_or(0), false);
             for (output, withdrawal) in
                 head.record.withdrawn.iter().filter(|(_, withdrawal)| withdrawal.counter > erased)
             {
-                desired.erase.extend(match shape {
-                    Shape::Output => Some(Slot::new(producer, output)),
-                    // An object's earlier versions may be from a wider grant.
-                    Shape::State => Some(whole.clone()),
-                    Shape::ConfigMap => {
-                        let may_hold = grant.covers(output)
-                            || ledger.outputs_in(&whole).any(|held| held == output);
-                        may_hold.then(|| whole.clone())
-                    }
-                });
+                let may_hold =
+                    grant.covers(output) || ledger.outputs_in(&whole).any(|held| held == output);
+                // An earlier version may have an output that has since left both the state and the grant.
+                if shape == Shape::State && !may_hold && !is_sure {
+                    is_put_off = true;
+                } else if shape != Shape::ConfigMap || may_hold {
+                    desired.erase.insert(if shape == Shape::Output {
+                        Slot::new(producer, output)
+                    } else {
+                        whole.clone()
+                    });
+                }
                 // One that is not committed yet cannot be noted as done.
                 if withdrawal.counter <= head.counter {
                     aim.erasing.insert(producer.clone(), head.counter);
                 }
+            }
+            if is_put_off && !desired.erase.contains(&whole) {
+                aim.erasing.remove(producer);
             }
         }
         let is_undiscovered = |slot: &&Slot| {
@@ -87,16 +97,16 @@ impl Aim {
     }
 }
 
-/// What is known while the mirror may be newer than the release. A state that is held still settles
-/// the outputs that it withholds, and those on which it agrees with the release.
-struct Doubt<'a> {
+/// What is known even while the mirror may be newer than the release. A state that is held still
+/// settles the outputs that it withholds, and those on which it agrees with the release.
+struct Known<'a> {
     producer: &'a Producer,
     grant: &'a Grant<'a>,
     view: View<'a>,
     held: View<'a>,
 }
 
-impl Doubt<'_> {
+impl Known<'_> {
     fn forbids(&self, output: &str) -> bool {
         !self.grant.covers(output)
             || self.producer.rules.withhold.matches(output)

@@ -44,7 +44,8 @@ impl Run<'_> {
             // Asked afresh each time: someone may have replaced the entry with their own.
             found = self.unless_overtaken(step, target.find(slot, urgency(step))).await??;
             let owner = found.as_ref().map(|found| found.owner);
-            let adopts = value.is_some() && target.adopts();
+            let adopts =
+                target.adopts() && (value.is_some() || self.aim.desired.vacant.contains(slot));
             if owner.is_none_or(|owner| owner == Owner::Other && !adopts) {
                 self.ledger.saw_owner(slot, owner);
                 return Ok(());
@@ -73,6 +74,7 @@ impl Run<'_> {
                 let result = self.write(step, Write::Delete(found)).await;
                 drop(self.note_deletion(slot));
                 result.map(|()| self.ledger.deleted(slot, crate::time::exact_now()))?;
+                self.aim.desired.tainted.remove(slot);
             }
             (_, Some(value)) if *action != Action::Verify || !is_marked => {
                 let write = match &found {

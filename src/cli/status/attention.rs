@@ -94,11 +94,7 @@ fn producer_attention(producer: &ProducerStatus) -> Vec<String> {
     };
     for finding in &producer.leak_guard.findings {
         if finding.withheld && !is_acknowledged(&finding.output) {
-            lines.push(format!(
-                "`{}` is withheld: it {}. Otherwise flag it `sensitive`",
-                finding.output,
-                why(finding, producer)
-            ));
+            lines.push(format!("`{}` is withheld: it {}", finding.output, why(finding, producer)));
         }
     }
     for withdrawal in producer.withdrawals.iter().filter(|withdrawal| !withdrawal.acknowledged) {

@@ -144,12 +144,14 @@ fn details(producer: &ProducerStatus) -> String {
     format!("\n{}", output::table(["WHAT", "NAME", "STATE"], rows))
 }
 
-fn why(Finding { evidence, address, advice, .. }: &Finding, producer: &ProducerStatus) -> String {
+fn why(finding: &Finding, producer: &ProducerStatus) -> String {
     let entry = Some(&producer.entry).filter(|entry| entry.contains('{'));
     let entry = entry.map(|entry| format!(" to the entry \"{entry}\"")).unwrap_or_default();
     format!(
-        "holds text of {address} ({} evidence); if harmless, add `{advice}`{entry}",
-        evidence.as_str()
+        "{} ({} evidence); {}{entry}",
+        finding.cause(),
+        finding.evidence.as_str(),
+        finding.next_steps()
     )
 }
 

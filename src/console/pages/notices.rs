@@ -94,14 +94,15 @@ fn findings(visit: &Visit, status: &ProducerStatus) -> Markup {
         [
             html! { code.strong { (finding.output) } },
             html! { (badge(fate)) " " (muted(&format!("{} evidence", finding.evidence.as_str()))) },
-            code(&finding.address),
+            html! { (code(&finding.address)) " " (muted(&finding.rule)) },
+            html! { (finding.remedy) },
             html! {
                 (code(&finding.advice))
                 @if status.entry != status.name { " " (muted("in")) " " (code(&status.entry)) }
             },
         ]
     });
-    let headings = ["Output", "Verdict", "Source", "If harmless"];
+    let headings = ["Output", "Verdict", "Source", "If it is a leak", "If harmless"];
     html! {
         @if !page.items.is_empty() {
             (section("secrets", "Suspected secrets", html! { (table(headings, rows, "")) (page.links) }))

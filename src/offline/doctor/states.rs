@@ -46,15 +46,17 @@ impl Doctor {
             outputs.withheld().len()
         ));
         found.problems.extend(unmet_grants(policy, producer, &outputs));
-        found
-            .warnings
-            .extend(producer.guard_report(&findings).findings.into_iter().map(|finding| {
-            let fate = if finding.withheld { "is withheld" } else { "is shared" };
-            format!(
-                "`{}` holds text of {}, and {fate}: mark it sensitive, or if it is harmless add {}",
-                finding.output, finding.address, finding.advice
-            )
-        }));
+        found.warnings.extend(producer.guard_report(&findings).findings.into_iter().map(
+            |finding| {
+                let fate = if finding.withheld { "is withheld" } else { "is shared" };
+                format!(
+                    "`{}` {}, and {fate}: {}",
+                    finding.output,
+                    finding.cause(),
+                    finding.next_steps()
+                )
+            },
+        ));
         Ok(outputs)
     }
 

@@ -84,7 +84,8 @@ impl HttpSource {
 impl ClientTls {
     pub(super) fn read(record: &mut Record, [roots, certificate, key]: [&'static str; 3]) -> Self {
         let roots = record.optional(roots, Secret::read);
-        let given = [certificate, key].map(|key| record.get(key).map(|field| (field, Secret::read(field))));
+        let given =
+            [certificate, key].map(|key| record.get(key).map(|field| (field, Secret::read(field))));
         let identity = match given {
             [None, None] => None,
             [Some((_, certificate)), Some((_, key))] => certificate.zip(key).map(Into::into),

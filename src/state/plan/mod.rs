@@ -1,5 +1,6 @@
 //! Reads what `terraform show -json` prints for a saved plan.
 
+mod as_state;
 mod exact;
 mod mirrors;
 mod outputs;
@@ -77,6 +78,14 @@ impl Plan {
         } else {
             Ok(plan)
         }
+    }
+
+    /// By a file's first key, as Terraform writes it or once the keys are sorted.
+    pub fn may_start_with(start: &[u8]) -> bool {
+        matches!(
+            start.split(|byte| *byte == b'"').nth(1),
+            Some(b"format_version" | b"applyable" | b"checks" | b"configuration")
+        )
     }
 
     fn at(&self, path: &[&str]) -> Option<Json<'_>> {

@@ -64,11 +64,8 @@ impl TypeKind {
 impl Plan {
     /// Every output that the stack has before or after the plan.
     pub fn outputs(&self) -> BTreeMap<String, PlannedOutput> {
-        let by_name = |path| -> BTreeMap<_, _> {
-            self.members(path).map(|output| (output.key(), output)).collect()
-        };
-        let planned = by_name(&["planned_values", "outputs"]);
-        let declared = by_name(&["configuration", "root_module", "outputs"]);
+        let planned = self.by_key(&["planned_values", "outputs"]);
+        let declared = self.by_key(&["configuration", "root_module", "outputs"]);
         // A plan with `-target` lists no change for the outputs that it leaves alone.
         let untouched = self.members(&["prior_state", "values", "outputs"]).map(|output| {
             let sensitive = output.get("sensitive").is_some_and(has_true);
@@ -113,6 +110,6 @@ fn summarize(change: Json, planned: Option<Json>, declared: Option<Json>) -> Pla
     PlannedOutput { action, sensitive, kinds, known_after_apply }
 }
 
-fn has_true(marks: Json) -> bool {
+pub(super) fn has_true(marks: Json) -> bool {
     is_true(marks) || marks.children().any(has_true)
 }

@@ -111,7 +111,7 @@ async fn every_fault_is_found_in_one_run_and_no_value_is_printed() {
         ("keyless", "problem", "no public key"),
         ("absent", "problem", "there is no state at"),
         ("broken", "problem", "malformed at line 1"),
-        ("leaky", "warning", "`dsn` holds text of"),
+        ("leaky", "warning", "`dsn` looks like a secret"),
         ("leaky", "warning", "force-unlock"),
         ("app-{n}", "ok", "states: 2"),
         ("app-a", "ok", "outputs shared: 3"),

@@ -75,7 +75,9 @@ impl Account {
             let (to, policy) = (document["attach_to"].as_str().unwrap(), &document["policy"]);
             match name.split(':').collect::<Vec<_>>()[..] {
                 ["trust", ..] => iam.role(to.rsplit('/').next().unwrap(), policy).await,
-                ["consumer", "payments", _] => iam.attach("user/payments", "reader", policy).await,
+                ["consumer", "payments", mirror] => {
+                    iam.attach("user/payments", mirror, policy).await
+                }
                 ["consumer", ..] => {}
                 _ => iam.attach(to, &name.replace([':', '/'], "-"), policy).await,
             }
