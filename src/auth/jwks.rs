@@ -4,11 +4,13 @@ use std::time::Duration;
 
 use jsonwebtoken::jwk::{AlgorithmParameters, Jwk, PublicKeyUse};
 use jsonwebtoken::{Algorithm, DecodingKey, Header};
+use reqwest::{Method, RequestBuilder};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use url::Url;
 
 use crate::connect::http;
+use crate::connect::kubernetes::Clusters;
 use crate::policy::KeySource;
 
 const MAX_DOCUMENT_BYTES: usize = 1024 * 1024;
@@ -68,6 +70,12 @@ pub async fn fetch(client: &reqwest::Client, source: &KeySource) -> Result<Vec<K
             get(client, discover(client, issuer).await?.as_str()).await?
         }
         KeySource::Url(url) => get(client, url.as_str()).await?,
+        KeySource::Cluster(access) => {
+            let request = Clusters::new(client.clone())
+                .request(access, Method::GET, &["openid", "v1", "jwks"])
+                .await?;
+            send(request).await.map_err(|why| format!("cannot fetch the cluster's keys: {why}"))?
+        }
         KeySource::File(path) => {
             let text = tokio::fs::read_to_string(path).await;
             let text = text.map_err(|error| format!("cannot read {}: {error}", path.display()))?;
@@ -96,14 +104,15 @@ pub(super) async fn get<T: DeserializeOwned>(
     client: &reqwest::Client,
     url: &str,
 ) -> Result<T, String> {
-    let fetched = async {
-        let response = client.get(url).timeout(TIMEOUT).send().await.map_err(http::describe)?;
-        if !response.status().is_success() {
-            return Err(format!("HTTP {}", response.status()));
-        }
-        let body = http::bounded_body(response, MAX_DOCUMENT_BYTES).await?;
-        serde_json::from_slice(&body)
-            .map_err(|_| "the answer is not the expected JSON document".to_owned())
-    };
-    fetched.await.map_err(|why: String| format!("cannot fetch {url}: {why}"))
+    send(client.get(url)).await.map_err(|why| format!("cannot fetch {url}: {why}"))
+}
+
+pub(super) async fn send<T: DeserializeOwned>(request: RequestBuilder) -> Result<T, String> {
+    let response = request.timeout(TIMEOUT).send().await.map_err(http::describe)?;
+    if !response.status().is_success() {
+        return Err(format!("HTTP {}", response.status()));
+    }
+    let body = http::bounded_body(response, MAX_DOCUMENT_BYTES).await?;
+    serde_json::from_slice(&body)
+        .map_err(|_| "the answer is not the expected JSON document".to_owned())
 }

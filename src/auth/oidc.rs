@@ -10,7 +10,8 @@ use oauth2::basic::{
 use oauth2::{
     AuthType, AuthUrl, AuthorizationCode, ClientId, ClientSecret, CsrfToken, EndpointNotSet,
     EndpointSet, ExtraTokenFields, HttpRequest, HttpResponse, PkceCodeChallenge, PkceCodeVerifier,
-    RedirectUrl, RequestTokenError, Scope, StandardRevocableToken, StandardTokenResponse, TokenUrl,
+    RedirectUrl, RequestTokenError, Scope, StandardRevocableToken, StandardTokenResponse,
+    TokenResponse, TokenUrl,
 };
 use secrecy::ExposeSecret;
 use serde::{Deserialize, Serialize};
@@ -18,7 +19,7 @@ use url::Url;
 
 use crate::address;
 use crate::connect::{http, secret};
-use crate::policy::{OidcClient, Policy};
+use crate::policy::{Claims, OidcClient, Policy};
 
 pub const CALLBACK: &str = "/console/sign-in/callback";
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -48,6 +49,7 @@ struct Discovery {
     issuer: String,
     authorization_endpoint: Url,
     token_endpoint: Url,
+    userinfo_endpoint: Option<Url>,
     #[serde(default)]
     token_endpoint_auth_methods_supported: Vec<String>,
 }
@@ -76,6 +78,13 @@ pub struct Provider<'a> {
     http: &'a reqwest::Client,
     settings: &'a OidcClient,
     client: Client<EndpointSet>,
+    userinfo: Option<Url>,
+}
+
+pub struct Redeemed {
+    pub id_token: String,
+    /// Okta's own server leaves `groups` out of the ID token, and has them here.
+    pub userinfo: Option<reqwest::RequestBuilder>,
 }
 
 impl<'a> Provider<'a> {
@@ -114,7 +123,7 @@ impl<'a> Provider<'a> {
             .set_auth_uri(AuthUrl::from_url(found.authorization_endpoint))
             .set_token_uri(TokenUrl::from_url(found.token_endpoint))
             .set_redirect_uri(RedirectUrl::from_url(callback));
-        Ok(Self { http, settings, client })
+        Ok(Self { http, settings, client, userinfo: found.userinfo_endpoint.filter(is_safe) })
     }
 
     /// Where to send the browser.
@@ -131,7 +140,7 @@ impl<'a> Provider<'a> {
     }
 
     /// Trades the code for an ID token.
-    pub async fn redeem(self, code: &str, challenge: &Challenge) -> Result<String, String> {
+    pub async fn redeem(self, code: &str, challenge: &Challenge) -> Result<Redeemed, String> {
         let mut client = self.client;
         if let Some(secret) = &self.settings.client_secret {
             let secret = secret::reveal(secret).await?;
@@ -146,8 +155,14 @@ impl<'a> Provider<'a> {
             .set_pkce_verifier(PkceCodeVerifier::new(challenge.verifier.clone()))
             .request_async(&call)
             .await;
+        let redeemed = |answer: StandardTokenResponse<IdToken, _>| Redeemed {
+            userinfo: self
+                .userinfo
+                .map(|url| self.http.get(url).bearer_auth(answer.access_token().secret())),
+            id_token: answer.extra_fields().id_token.clone(),
+        };
         // The library's own messages can quote the answer, and so a token.
-        answer.map(|answer| answer.extra_fields().id_token.clone()).map_err(|error| match error {
+        answer.map(redeemed).map_err(|error| match error {
             RequestTokenError::ServerResponse(refusal) => format!(
                 "the provider refused the code ({})",
                 http::error_code(refusal.error().as_ref()).unwrap_or("for no known reason")
@@ -163,7 +178,12 @@ async fn send(client: &reqwest::Client, request: HttpRequest) -> Result<HttpResp
     *request.timeout_mut() = Some(TIMEOUT);
     let response = client.execute(request).await.map_err(http::describe)?;
     let (status, headers) = (response.status(), response.headers().clone());
-    let mut answer = HttpResponse::new(http::bounded_body(response, MAX_ANSWER_BYTES).await?);
+    let mut body: Claims =
+        serde_json::from_slice(&http::bounded_body(response, MAX_ANSWER_BYTES).await?)
+            .unwrap_or_default();
+    // Entra's v1 endpoint writes it as text, which the library refuses. It is not needed.
+    body.remove("expires_in");
+    let mut answer = HttpResponse::new(serde_json::Value::from(body).to_string().into_bytes());
     (*answer.status_mut(), *answer.headers_mut()) = (status, headers);
     Ok(answer)
 }

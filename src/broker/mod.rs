@@ -72,7 +72,8 @@ impl Broker {
         let (policy_folder, first_policy) = PolicyFolder::open(settings.policies).await?;
         let base = Base::new(Store::open(&settings.database).await?, settings.poll_interval);
         let Outside { sources, mirrors, endpoints, aws, http } = outside;
-        let screener = Screener::new(aws.clone(), settings.max_state_bytes, settings.work_bytes);
+        let screener =
+            Screener::new(aws.clone(), http.clone(), settings.max_state_bytes, settings.work_bytes);
         let fetcher = Arc::new(Fetcher { sources, screener });
 
         let cluster = Cluster::new(&base);

@@ -28,6 +28,9 @@ pub struct Doctor {
     /// For each issuer, source and mirror
     #[arg(long, env = "OUTCROP_DOCTOR_TIMEOUT", value_name = "DURATION", default_value = "2m", value_parser = parse_duration)]
     timeout: Duration,
+    /// Create, overwrite and delete one entry in each mirror, which tries every permission that it needs
+    #[arg(long, env = "OUTCROP_DOCTOR_WRITE")]
+    write: bool,
     /// Print `problems`, `warnings` and `checks` as JSON
     #[arg(long, env = "OUTCROP_JSON")]
     json: bool,
@@ -36,7 +39,8 @@ pub struct Doctor {
 impl Doctor {
     pub async fn run(self) -> Outcome {
         let policy = super::policy::load(&self.policies)?;
-        let doctor = doctor::Doctor::new(self.installation, self.max_state_size, self.timeout)?;
+        let mut doctor = doctor::Doctor::new(self.installation, self.max_state_size, self.timeout)?;
+        doctor.writes = self.write;
         let done = RefCell::new(Vec::new());
         let note = |examination: Examination| {
             if !self.json {
@@ -73,7 +77,7 @@ async fn show_progress(done: &RefCell<Vec<Examination>>) -> Infallible {
 }
 
 fn describe(
-    Examination { kind, name, status, summary, problems, warnings }: &Examination,
+    Examination { kind, name, status, summary, identity, problems, warnings }: &Examination,
 ) -> String {
     let status = match status {
         Health::Ok => "ok",
@@ -82,7 +86,9 @@ fn describe(
         Health::Problem => "PROBLEM",
     };
     let summary = summary.as_ref().map(|summary| format!(": {summary}")).unwrap_or_default();
-    let details = problems.iter().chain(warnings).map(|detail| format!("         {detail}"));
+    let identity = identity.as_ref().map(|identity| format!("as {identity}"));
+    let details =
+        identity.iter().chain(problems).chain(warnings).map(|detail| format!("         {detail}"));
     let lines = [format!("{status:7}  {kind} {name}{summary}")].into_iter().chain(details);
     lines.map(|line| output::printable(&line) + "\n").collect()
 }

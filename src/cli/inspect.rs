@@ -135,7 +135,12 @@ impl Inspect {
             }
         }
         let (screener, input) = (
-            Screener::new(Aws::new(), self.max_state_size, u64::MAX),
+            Screener::new(
+                Aws::new(),
+                crate::connect::http::client()?,
+                self.max_state_size,
+                u64::MAX,
+            ),
             Input::from_reader(Cursor::new(start).chain(reader), size),
         );
         let screened =

@@ -72,7 +72,7 @@ enum Command {
     Login(login::Login),
     /// End that session
     Logout,
-    /// Try every issuer, source and mirror without writing, and say what to fix
+    /// Try every issuer, source and mirror, and say what to fix
     Doctor(doctor::Doctor),
     /// Read a producer's outputs from a server
     Get(get::Get),
@@ -170,6 +170,7 @@ impl Command {
 /// Runs the command that the process's arguments name.
 pub fn run() -> ExitCode {
     let command = async {
+        crate::connect::trust::check().map_err(anyhow::Error::msg)?;
         match terragrunt::setup::Setup::of_this_process() {
             Some((setup, real)) => terragrunt::stand_in::run(setup, real).await,
             None => Arguments::parse().command.run().await,

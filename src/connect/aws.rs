@@ -1,15 +1,11 @@
 //! AWS clients. All users of one role in one region share its cached, renewed credentials.
 
-use std::time::Duration;
-
+use aws_config::SdkConfig;
 use aws_config::retry::RetryConfig;
-use aws_config::sts::AssumeRoleProvider;
-use aws_config::timeout::TimeoutConfig;
-use aws_config::{BehaviorVersion, Region, SdkConfig};
-use aws_sdk_s3::config::{IdentityCache, SharedCredentialsProvider};
 use aws_sdk_s3::error::{ErrorMetadata, ProvideErrorMetadata, SdkError};
 use moka::future::Cache;
 
+use super::aws_credentials::{load, sts};
 use crate::policy::AwsAccess;
 
 /// Refusals that no grant would cure.
@@ -86,7 +82,28 @@ impl Aws {
     }
 
     pub async fn sts(&self, access: &AwsAccess) -> aws_sdk_sts::Client {
-        aws_sdk_sts::Client::from_conf(configure!(aws_sdk_sts, "sts", self, access).build())
+        sts(&self.config(access).await, access)
+    }
+
+    /// Whom the calls are made as. A store that is only like AWS has no STS, and AWS must not get its keys.
+    pub async fn identity(&self, access: &AwsAccess) -> String {
+        let is_set = |name: &str| std::env::var_os(name).is_some();
+        let has_own_sts = access.endpoints.contains_key("sts") || is_set("AWS_ENDPOINT_URL_STS");
+        let is_elsewhere = !access.endpoints.is_empty()
+            || ["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL_SSM"].into_iter().any(is_set);
+        let asked = match has_own_sts || !is_elsewhere {
+            true => Box::pin(self.sts(access).await.get_caller_identity().send())
+                .await
+                .ok()
+                .and_then(|answer| answer.arn),
+            false => None,
+        };
+        asked.unwrap_or_else(|| match (access.role(), &access.keys, &access.profile) {
+            (Some(role), ..) => role.role_arn.clone(),
+            (_, Some(keys), _) => format!("the key in {}", keys.id),
+            (.., Some(profile)) => format!("the profile {profile}"),
+            _ => "the environment's own credentials".into(),
+        })
     }
 
     /// It does not retry by itself: retries must wait their turn like any other call.
@@ -102,42 +119,6 @@ impl Aws {
     async fn config(&self, access: &AwsAccess) -> SdkConfig {
         self.configs.get_with_by_ref(access, Box::pin(load(access))).await
     }
-}
-
-async fn load(access: &AwsAccess) -> SdkConfig {
-    let timeouts = TimeoutConfig::builder()
-        .connect_timeout(Duration::from_secs(5))
-        .operation_attempt_timeout(Duration::from_secs(15));
-    let mut loader =
-        aws_config::defaults(BehaviorVersion::latest()).timeout_config(timeouts.build());
-    if let Some(region) = &access.region {
-        loader = loader.region(Region::new(region.clone()));
-    }
-    if let Some(profile) = &access.profile {
-        loader = loader.profile_name(profile);
-    }
-    let config = loader.load().await;
-    let Some(role) = &access.assume_role else { return config };
-
-    let sts = match access.endpoints.get("sts") {
-        Some(url) => config.to_builder().endpoint_url(url).build(),
-        None => config.clone(),
-    };
-    let mut provider = AssumeRoleProvider::builder(&role.role_arn)
-        .session_name(role.session_name.as_deref().unwrap_or("outcrop"))
-        .configure(&sts);
-    if let Some(external_id) = &role.external_id {
-        provider = provider.external_id(external_id);
-    }
-    if let Some(duration) = role.duration {
-        provider = provider.session_length(duration);
-    }
-    let credentials = SharedCredentialsProvider::new(provider.build().await);
-    config
-        .into_builder()
-        .credentials_provider(credentials)
-        .identity_cache(IdentityCache::lazy().build())
-        .build()
 }
 
 /// AWS's own code and message, or why there was no answer. Never the raw response.

@@ -53,6 +53,8 @@ fn build(roots: &str, identity: &str) -> Option<Client> {
     if !roots.is_empty() {
         let roots = Certificate::from_pem_bundle(roots.as_bytes()).ok();
         builder = builder.tls_certs_only(roots.filter(|roots| !roots.is_empty())?);
+    } else {
+        builder = builder.tls_certs_merge(super::trust::certificates());
     }
     if !identity.is_empty() {
         builder = builder.identity(Identity::from_pem(identity.as_bytes()).ok()?);

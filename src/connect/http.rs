@@ -9,7 +9,7 @@ use crate::address;
 
 /// Follows no redirect and resolves no name to a link-local address.
 pub fn client() -> reqwest::Result<Client> {
-    builder().build()
+    builder().tls_certs_merge(super::trust::certificates()).build()
 }
 
 pub(super) fn builder() -> ClientBuilder {

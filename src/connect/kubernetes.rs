@@ -37,7 +37,6 @@ impl Clusters {
         }
     }
 
-    /// `path` is what follows `/api/v1/namespaces`.
     pub async fn request(
         &self,
         access: &KubernetesAccess,
@@ -50,7 +49,7 @@ impl Clusters {
             .filter(|url| address::is_protected(url) && !address::names_forbidden_address(url))
             .ok_or("the API server's address must be https, and not link-local")?;
         if let Ok(mut segments) = url.path_segments_mut() {
-            segments.pop_if_empty().extend(["api", "v1", "namespaces"]).extend(path);
+            segments.pop_if_empty().extend(path);
         }
         let plugin = Entry { fields: self.ask_plugin(&user).await?, ..Entry::default() };
         let answered = |key| plugin.text(key).map(str::to_owned);

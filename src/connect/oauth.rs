@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use moka::Expiry;
 use moka::future::Cache;
+use reqwest::RequestBuilder;
 use secrecy::SecretString;
 use serde_json::Value;
 
@@ -30,7 +31,7 @@ struct Token {
 
 #[derive(Clone)]
 pub struct Tokens {
-    http: reqwest::Client,
+    pub(super) http: reqwest::Client,
     kept: Cache<String, Token>,
 }
 
@@ -39,31 +40,34 @@ impl Tokens {
         Self { http, kept: Cache::builder().max_capacity(10_000).expire_after(WhileUsable).build() }
     }
 
-    /// Posts `form` to `url`, unless a token is kept for this `identity`. Concurrent calls share
-    /// one request.
+    /// Sends the request, unless a token is kept for this `identity`. Concurrent calls share one.
     pub async fn get(
         &self,
         identity: String,
         url: &str,
-        form: impl Future<Output = Result<Vec<(&'static str, String)>, TokenError>>,
+        request: impl Future<Output = Result<RequestBuilder, TokenError>>,
     ) -> Result<SecretString, TokenError> {
-        let fetch = Box::pin(async { self.fetch(url, &form.await?).await });
+        let fetch = Box::pin(async { Self::fetch(url, request.await?).await });
         let token = self.kept.try_get_with(format!("{url} {identity}"), fetch).await;
         token.map(|token| token.value).map_err(|error| (*error).clone())
     }
 
-    async fn fetch(&self, url: &str, form: &[(&str, String)]) -> Result<Token, TokenError> {
+    async fn fetch(url: &str, request: RequestBuilder) -> Result<Token, TokenError> {
         let cannot = |why: String| format!("cannot get a token from {url}: {why}");
-        let sent = self.http.post(url).form(form).timeout(TIMEOUT).send().await;
+        let sent = request.timeout(TIMEOUT).send().await;
         let response =
             sent.map_err(|error| TokenError::Unavailable(cannot(http::describe(error))))?;
         let status = response.status().as_u16();
         let body = http::bounded_body(response, MAX_ANSWER_BYTES).await;
         let body = body.map_err(|why| TokenError::Unavailable(cannot(why)))?;
         let answer: Value = serde_json::from_slice(&body).unwrap_or_default();
-        match (status, answer["access_token"].as_str()) {
+        match (status, answer["access_token"].as_str().or(answer["accessToken"].as_str())) {
             (200, Some(token)) => {
-                let lifetime = Duration::from_secs(answer["expires_in"].as_u64().unwrap_or(300));
+                // Entra's older endpoints, and those for managed identities, write the number as text.
+                let seconds = answer["expires_in"]
+                    .as_u64()
+                    .or_else(|| answer["expires_in"].as_str()?.parse().ok());
+                let lifetime = Duration::from_secs(seconds.unwrap_or(300));
                 Ok(Token { value: token.into(), use_for: (lifetime / 4 * 3).min(LONGEST_USE) })
             }
             (400 | 401 | 403, _) => Err(TokenError::Denied(cannot(refusal(status, &answer)))),

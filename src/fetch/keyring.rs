@@ -8,9 +8,10 @@ use secrecy::ExposeSecret;
 
 use super::threads::Threads;
 use crate::connect::aws::Aws;
-use crate::connect::{kms, secret};
+use crate::connect::kms::KeyServices;
+use crate::connect::secret;
 use crate::guard::{self, Findings, Rules, Screened};
-use crate::policy::{Encryption, KeyProvider, KmsKey, Secret, StateKey};
+use crate::policy::{Encryption, KeyProvider, KeyService, Secret, StateKey};
 use crate::state::{DataKey, Derivation, Envelope, Plaintext, Recipe, StateError, WrappedKey};
 
 const CACHED_KEYS: u64 = 4096;
@@ -20,10 +21,10 @@ const UNWRAPPED_LIFETIME: Duration = Duration::from_secs(15 * 60);
 /// OpenTofu makes a new data key at each write, so the caches serve states that are read again:
 /// those that no key opens, and those that are read anew after an approval or a change of policy.
 pub struct Keyring {
-    aws: Aws,
+    services: KeyServices,
     /// By the passphrase's digest.
     derived: Cache<(String, Derivation), DataKey>,
-    unwrapped: Cache<(KmsKey, WrappedKey), Option<DataKey>>,
+    unwrapped: Cache<(KeyService, WrappedKey), Option<DataKey>>,
     derivations: Threads,
     decryptions: Threads,
 }
@@ -34,10 +35,10 @@ enum Contents {
 }
 
 impl Keyring {
-    pub fn new(aws: Aws) -> Self {
+    pub fn new(aws: Aws, http: reqwest::Client) -> Self {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         Self {
-            aws,
+            services: KeyServices::new(aws, http),
             derived: Cache::new(CACHED_KEYS),
             unwrapped: Cache::builder()
                 .max_capacity(CACHED_KEYS)
@@ -85,8 +86,13 @@ impl Keyring {
                     (KeyProvider::Passphrase(passphrase), Recipe::Pbkdf2(derivation)) => {
                         self.derive(passphrase, derivation).await.map(Some)
                     }
-                    (KeyProvider::AwsKms(kms), Recipe::AwsKms(wrapped)) => {
-                        self.unwrap_key(kms, wrapped).await
+                    (
+                        KeyProvider::Service(service),
+                        Recipe::AwsKms(wrapped) | Recipe::Wrapped(wrapped),
+                    ) if matches!(**service, KeyService::Aws(_))
+                        == matches!(recipe, Recipe::AwsKms(_)) =>
+                    {
+                        self.unwrap_key(service, wrapped).await
                     }
                     _ => continue,
                 };
@@ -117,12 +123,12 @@ impl Keyring {
 
     async fn unwrap_key(
         &self,
-        key: &KmsKey,
+        key: &KeyService,
         wrapped: &WrappedKey,
     ) -> Result<Option<DataKey>, StateError> {
         let id = (key.clone(), wrapped.clone());
         let unwrapped =
-            self.unwrapped.try_get_with(id, kms::unwrap_key(&self.aws, key, wrapped)).await;
+            self.unwrapped.try_get_with(id, Box::pin(self.services.unwrap_key(key, wrapped))).await;
         unwrapped.map_err(|why| StateError::KeyUnavailable(Arc::unwrap_or_clone(why)))
     }
 }

@@ -26,9 +26,9 @@ pub struct Screener {
 
 impl Screener {
     /// Larger states than `max_bytes` are refused. `work_bytes` is for all that are read at once.
-    pub fn new(aws: Aws, max_bytes: u64, work_bytes: u64) -> Self {
+    pub fn new(aws: Aws, http: reqwest::Client, max_bytes: u64, work_bytes: u64) -> Self {
         let (budget, parsers) = (Budget::new(work_bytes).into(), Threads::new(THREADS));
-        Self { max_bytes, budget, parsers, keyring: Keyring::new(aws) }
+        Self { max_bytes, budget, parsers, keyring: Keyring::new(aws, http) }
     }
 
     /// Waits until there is memory to read a download. A small state needs no reservation.

@@ -18,7 +18,9 @@ const QUERY: &str = "/[?].*/";
 /// An argument in `config`, and what it means to leave that out or null, if that is allowed.
 type Parameter = (&'static str, Option<&'static str>);
 
-const PARAMETERS: [(&str, &[Parameter]); 6] = [
+const PARAMETERS: [(&str, &[Parameter]); 8] = [
+    ("consul", &[("path", None)]),
+    ("kubernetes", &[("secret_suffix", None), ("namespace", Some("default"))]),
     ("s3", &[("bucket", None), ("key", None), ("workspace_key_prefix", Some("env:"))]),
     ("azurerm", &[("storage_account_name", None), ("container_name", None), ("key", None)]),
     ("gcs", &[("bucket", None), ("prefix", Some(""))]),

@@ -22,7 +22,9 @@ pub const STATES_ROUTE: &str = "/v1/states/";
 const ANY: &str = "0any0";
 
 /// Each backend, with the arguments that say where a state is.
-const BACKENDS: [(&str, &[&str]); 7] = [
+const BACKENDS: [(&str, &[&str]); 9] = [
+    ("consul", &["address", "scheme", "path"]),
+    ("kubernetes", &["secret_suffix", "namespace"]),
     ("s3", &["bucket", "key", "workspace_key_prefix"]),
     ("azurerm", &["storage_account_name", "container_name", "key"]),
     ("gcs", &["bucket", "prefix"]),

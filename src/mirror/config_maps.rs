@@ -108,8 +108,11 @@ impl ConfigMaps {
         finish: impl FnOnce(RequestBuilder) -> RequestBuilder,
     ) -> Result<Response> {
         let failed = |why| MirrorError::Failed(format!("{STORE}: {why}"));
-        let path =
-            Vec::from_iter([self.mirror.namespace.as_str(), "configmaps"].into_iter().chain(name));
+        let path = Vec::from_iter(
+            ["api", "v1", "namespaces", &self.mirror.namespace, "configmaps"]
+                .into_iter()
+                .chain(name),
+        );
         let request =
             self.clusters.request(&self.mirror.access, method, &path).await.map_err(failed)?;
         finish(request).send().await.map_err(|error| failed(http::describe(error)))

@@ -17,7 +17,7 @@ use super::{
 };
 use crate::connect::aws;
 use crate::digest;
-use crate::policy::{Layout, SsmMirror};
+use crate::policy::{Layout, SsmMirror, Tier};
 
 /// Half of SSM's default quota for reads, which consumers' plans share.
 const READS_PER_SECOND: u32 = 20;
@@ -27,6 +27,7 @@ pub struct Ssm {
     layout: Layout,
     client: Client,
     tags: Tags,
+    tier: Tier,
     /// Taken to be of the advanced tier, from which there is no way back.
     advanced: Mutex<BTreeSet<String>>,
 }
@@ -44,6 +45,7 @@ impl Ssm {
             quota: via.pacers.quota(store, READS_PER_SECOND.max(writes), writes),
             layout: layout.clone(),
             tags: tags.clone(),
+            tier: mirror.tier,
             advanced: Mutex::default(),
             client,
         }
@@ -78,6 +80,9 @@ impl Ssm {
             Some(code @ ("ValidationException" | "ParameterPatternMismatchException")) => {
                 MirrorError::Refused(format!("SSM refused the name or value: {code}"))
             }
+            Some(code @ "ParameterLimitExceeded") if !is_advanced => MirrorError::Failed(format!(
+                "{code}: the account has SSM's 10,000 standard parameters in this region. Use an `s3` mirror, or `tier: advanced`, which AWS charges for"
+            )),
             _ => failed("PutParameter")(error),
         })?;
         self.advanced.lock().extend(is_advanced.then(|| name.to_owned()));
@@ -85,7 +90,9 @@ impl Ssm {
     }
 
     fn is_advanced(&self, name: &str, value: &str) -> bool {
-        value.len() > limits::SSM_STANDARD_BYTES || self.advanced.lock().contains(name)
+        self.tier == Tier::Advanced
+            || value.len() > limits::SSM_STANDARD_BYTES
+            || self.advanced.lock().contains(name)
     }
 
     fn tag_list(&self) -> Vec<Tag> {

@@ -15,9 +15,9 @@ use crate::source::Sources;
 const AT_ONCE: usize = 4;
 
 fn fetcher(aws: Aws, http: reqwest::Client, max_bytes: u64) -> Fetcher {
-    let sources = Arc::new(Sources::new(aws.clone(), http, max_bytes));
+    let sources = Arc::new(Sources::new(aws.clone(), http.clone(), max_bytes));
     // `AT_ONCE` is what bounds a command's memory.
-    Fetcher { sources, screener: Screener::new(aws, max_bytes, u64::MAX) }
+    Fetcher { sources, screener: Screener::new(aws, http, max_bytes, u64::MAX) }
 }
 
 /// The producers that a server without a history would make of these listings.

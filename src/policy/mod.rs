@@ -34,10 +34,11 @@ pub use model::{
 pub use parse::parse;
 pub use schema::schema;
 pub use sources::{
-    AwsAccess, AzureCloud, AzureSource, BlobCredential, ClientTls, Encryption, EntraAccess,
-    EntraProof, EventQueue, GcsSource, GitLabState, GoogleCredential, HcpSource, HttpSource,
-    KeyProvider, KmsKey, KubernetesAccess, LocalSource, PgSource, S3Source, Source, StateKey,
-    Whereabouts, plain_path,
+    AssumeRole, AwsAccess, AwsKeys, AzureCloud, AzureKey, AzureSource, BaoKey, BlobCredential,
+    ClientTls, ConsulSource, Encryption, EntraAccess, EntraProof, EventQueue, GcsSource,
+    GitLabState, GoogleAccess, GoogleCredential, GoogleKey, HcpSource, HttpSource, KeyProvider,
+    KeyService, KmsKey, KubernetesAccess, KubernetesSource, LocalSource, PgSource, S3Source,
+    Source, StateKey, Whereabouts, plain_path,
 };
 pub use syntax::{Diagnostic, MAX_ERRORS, Remit, Secret, is_name, quoted};
 pub use triggers::{

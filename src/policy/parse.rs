@@ -1,5 +1,6 @@
 //! Merges policy files into one policy, or gives the reasons why they are not one.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
@@ -66,6 +67,7 @@ struct Sections<'a> {
     families: Vec<Template>,
     /// False if a file or a `for_each` was unreadable: a name that seems undefined may be in it.
     complete: bool,
+    alarms: RefCell<Vec<Diagnostic>>,
 }
 
 impl<'a> Sections<'a> {
@@ -145,6 +147,7 @@ impl<'a> Sections<'a> {
             }),
             tests: read_all(&self.tests, |entry, record| self.case(entry, record)),
             warnings: Vec::new(),
+            alarms: once_for_each_line(self.alarms.take()),
             issuers,
             console: console.unwrap_or_default(),
         };
@@ -162,7 +165,10 @@ impl<'a> Sections<'a> {
         });
         let producers = self.producers.values().map(|entry| breadth::of_producer(*entry));
         let warnings = consumers.chain(operators).chain(producers).flatten();
-        once_for_each_line(warnings.chain(self.overlap_warnings(policy)).collect())
+        let triggers =
+            self.consumers.values().flat_map(|entry| checks::triggers::of_consumer(*entry));
+        let others = warnings.chain(triggers).chain(self.overlap_warnings(policy));
+        policy.alarms.iter().cloned().chain(once_for_each_line(others.collect())).collect()
     }
 
     fn overlap_warnings(&self, policy: &Policy) -> Vec<Diagnostic> {
@@ -279,6 +285,14 @@ impl<'a> Sections<'a> {
                  literal owner with a claim such as `{claim}`",
                 quoted(&issuer)
             ));
+        } else if let Some(claim) =
+            issuers.get(&issuer).and_then(|issuer| issuer.advised_pin(&claims))
+        {
+            self.alarms.borrow_mut().push(field.remark(format!(
+                "ANYONE can get a token that matches this identity, because all of a platform's customers share the \
+                 issuer {}: pin the identity, or the issuer, to a literal owner with a claim such as `{claim}`",
+                quoted(&issuer)
+            )));
         }
         Some(Identity { issuer, claims })
     }

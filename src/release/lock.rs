@@ -23,6 +23,9 @@ pub struct Lock {
     /// For a backend whose locks have neither id nor time: the run or session that holds this one.
     #[serde(skip)]
     holder: Option<String>,
+    /// For a lock that has no time of its own, and can be forgotten.
+    #[serde(skip)]
+    first_seen: Option<Timestamp>,
 }
 
 impl Lock {
@@ -42,11 +45,18 @@ impl Lock {
             created,
             stored_at,
             holder: field("Holder"),
+            first_seen: None,
         })
     }
 
+    pub fn first_seen(self, at: Timestamp) -> Self {
+        Self { first_seen: Some(at), ..self }
+    }
+
     pub fn is_abandoned(&self, now: Timestamp) -> bool {
-        self.created.is_some_and(|created| now.duration_since(created) >= ABANDONED_AFTER)
+        self.created
+            .or(self.first_seen)
+            .is_some_and(|created| now.duration_since(created) >= ABANDONED_AFTER)
     }
 
     /// Whether a state was surely written before this lock was taken, and so is the finished work
@@ -82,6 +92,23 @@ impl Lock {
 
     /// The lock as the store keeps it, so that a stored hold equals a fresh one.
     pub(super) fn recorded(&self) -> Self {
-        Self { stored_at: None, holder: None, ..self.clone() }
+        Self { stored_at: None, holder: None, first_seen: None, ..self.clone() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_lock_with_no_time_ages_from_when_it_was_first_seen() {
+        let (lock, seen) = (Lock::parse(b"{}", None).unwrap(), Timestamp::UNIX_EPOCH);
+        assert!(!lock.is_abandoned(seen + ABANDONED_AFTER));
+        let lock = lock.first_seen(seen);
+        assert!(
+            !lock.is_abandoned(seen)
+                && lock.is_abandoned(seen + ABANDONED_AFTER)
+                && lock.identity().is_none()
+        );
     }
 }

@@ -43,7 +43,7 @@ struct Objects {
 
 impl Buckets {
     pub fn new(http: reqwest::Client) -> Self {
-        Self { http, google: Google::new() }
+        Self { google: Google::new(http.clone()), http }
     }
 
     pub async fn fetch(&self, source: &GcsSource, known: Option<&str>) -> Result<Fetched> {
@@ -134,7 +134,7 @@ impl Buckets {
     /// A GET of one object, or of the bucket's objects.
     async fn request(&self, source: &GcsSource, key: Option<&str>) -> Result<RequestBuilder> {
         let url = web::below(&source.endpoint, ["b", &source.bucket, "o"].into_iter().chain(key))?;
-        let token = self.google.token(source.credential.as_ref()).await?;
+        let token = Box::pin(self.google.token(&source.access)).await?;
         Ok(self.http.get(url).bearer_auth(token.expose_secret()))
     }
 }

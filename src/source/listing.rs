@@ -41,9 +41,7 @@ impl Sources {
                 let page = |token| self.buckets.page(gcs, scope.prefix, token);
                 all_pages(page).await.map_err(failed)
             }
-            Source::Http(_) | Source::Pg(_) | Source::Hcp(_) => {
-                Err(failed(SourceError::Unavailable("this backend has no listing".into())))
-            }
+            _ => Err(failed(SourceError::Unavailable("this backend has no listing".into()))),
         }
     }
 

@@ -1,13 +1,17 @@
 //! Reads states and their locks where they live. Nothing here writes or locks.
 
 mod azurerm;
+mod consul;
 mod gcs;
 mod gitlab;
 mod hcp;
 mod http;
+mod kubernetes;
 mod listing;
 mod local;
+mod packed;
 mod pg;
+mod pg_options;
 mod s3;
 pub mod s3_events;
 pub mod sqs;
@@ -24,6 +28,7 @@ pub use listing::Listing;
 
 use crate::connect::aws::Aws;
 use crate::connect::client_tls::Clients;
+use crate::connect::kubernetes::Clusters;
 use crate::connect::oauth::TokenError;
 use crate::policy::{Scope, Source};
 use crate::release::Lock;
@@ -130,7 +135,8 @@ pub trait Backends: Send + Sync {
 /// The real backends.
 pub struct Sources {
     aws: Aws,
-    http: reqwest::Client,
+    clusters: Clusters,
+    workspaces: hcp::Workspaces,
     clients: Clients,
     blobs: azurerm::Blobs,
     buckets: gcs::Buckets,
@@ -146,8 +152,9 @@ impl Sources {
             blobs: azurerm::Blobs::new(http.clone()),
             buckets: gcs::Buckets::new(http.clone()),
             databases: pg::Databases::new(),
+            clusters: Clusters::new(http.clone()),
+            workspaces: hcp::Workspaces::new(http),
             aws,
-            http,
             max_bytes,
         }
     }
@@ -163,7 +170,11 @@ impl Backends for Sources {
             Source::Gcs(gcs) => Box::pin(self.buckets.fetch(gcs, known)),
             Source::Http(http) => Box::pin(http::fetch(&self.clients, http, known, self.max_bytes)),
             Source::Pg(pg) => Box::pin(self.databases.fetch(pg, known, self.max_bytes)),
-            Source::Hcp(hcp) => Box::pin(hcp::fetch(&self.http, hcp, known)),
+            Source::Hcp(hcp) => Box::pin(self.workspaces.fetch(hcp, known)),
+            Source::Consul(key) => Box::pin(consul::fetch(&self.clients, key, known)),
+            Source::Kubernetes(secret) => {
+                Box::pin(kubernetes::fetch(&self.clusters, secret, known))
+            }
         };
         fetching.await.map_err(|error| error.during(&format!("read {}", source.location())))
     }
@@ -176,7 +187,9 @@ impl Backends for Sources {
             Source::Gcs(gcs) => Box::pin(self.buckets.lock(gcs)),
             Source::Http(http) => Box::pin(gitlab::lock(&self.clients, http)),
             Source::Pg(pg) => Box::pin(self.databases.lock(pg)),
-            Source::Hcp(hcp) => Box::pin(hcp::lock(&self.http, hcp)),
+            Source::Hcp(hcp) => Box::pin(self.workspaces.lock(hcp)),
+            Source::Consul(key) => Box::pin(consul::lock(&self.clients, key)),
+            Source::Kubernetes(secret) => Box::pin(kubernetes::lock(&self.clusters, secret)),
         };
         probing
             .await

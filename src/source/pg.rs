@@ -5,10 +5,10 @@ use std::time::Duration;
 use moka::future::Cache;
 use secrecy::ExposeSecret;
 use serde_json::json;
-use sqlx::postgres::{PgConnectOptions, PgPool, PgPoolOptions};
-use sqlx::{AssertSqlSafe, ConnectOptions, Executor};
-use url::Url;
+use sqlx::postgres::{PgPool, PgPoolOptions};
+use sqlx::{AssertSqlSafe, Executor};
 
+use super::pg_options::options;
 use super::{Fetched, Object, Result, SourceError, web};
 use crate::policy::PgSource;
 use crate::release::Lock;
@@ -19,20 +19,6 @@ const QUERY_TIMEOUT: Duration = Duration::from_secs(60);
 const UNUSED_POOL_LIFETIME: Duration = Duration::from_secs(600);
 /// With row security off, a policy that would hide the state is an error and not an empty answer.
 const SESSION: &str = "SET default_transaction_read_only = on; SET row_security = off";
-/// The driver would log any other parameter with its value.
-const PARAMETERS: [&str; 11] = [
-    "sslmode",
-    "sslrootcert",
-    "sslcert",
-    "sslkey",
-    "host",
-    "port",
-    "dbname",
-    "user",
-    "password",
-    "application_name",
-    "options",
-];
 
 #[derive(Clone)]
 pub struct Databases {
@@ -119,24 +105,12 @@ impl Databases {
         };
         let id = crate::digest::of(conn_str.expose_secret());
         self.pools.optionally_get_with(id, open).await.ok_or_else(|| {
-            SourceError::Denied(format!("{} is not a valid postgres:// URL", source.conn_str))
+            SourceError::Denied(format!(
+                "{} is not a valid postgres:// URL, nor `key=value` settings",
+                source.conn_str
+            ))
         })
     }
-}
-
-fn options(conn_str: &str) -> Option<PgConnectOptions> {
-    let given = Url::parse(conn_str).ok()?;
-    if !matches!(given.scheme(), "postgres" | "postgresql") {
-        return None;
-    }
-    // Terraform's driver demands TLS unless told otherwise. A later parameter wins.
-    let sslmode = std::env::var("PGSSLMODE").unwrap_or("require".into());
-    let mut url = given.clone();
-    url.query_pairs_mut()
-        .clear()
-        .extend_pairs([("sslmode", sslmode.as_str()), ("application_name", "outcrop")])
-        .extend_pairs(given.query_pairs().filter(|(name, _)| PARAMETERS.contains(&name.as_ref())));
-    Some(PgConnectOptions::from_url(&url).ok()?.disable_statement_logging())
 }
 
 fn table(source: &PgSource) -> String {

@@ -21,6 +21,8 @@ pub type DataKey = Arc<SecretSlice<u8>>;
 pub enum Recipe {
     Pbkdf2(Derivation),
     AwsKms(WrappedKey),
+    /// By Google, Azure or OpenBao, whose entries look alike.
+    Wrapped(WrappedKey),
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -41,7 +43,14 @@ enum HashFunction {
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct WrappedKey {
     pub blob: Vec<u8>,
+    /// AWS's encryption context, or the other members of another service's entry.
     pub context: Option<BTreeMap<String, String>>,
+}
+
+impl WrappedKey {
+    pub fn detail(&self, name: &str) -> Option<&str> {
+        self.context.as_ref()?.get(name).map(String::as_str).filter(|text| !text.is_empty())
+    }
 }
 
 #[derive(Deserialize)]
@@ -51,6 +60,7 @@ struct Metadata {
     hash_function: Option<HashFunction>,
     key_length: Option<usize>,
     ciphertext_blob: Option<String>,
+    ciphertext: Option<String>,
     encryption_context: Option<BTreeMap<String, String>>,
 }
 
@@ -64,6 +74,17 @@ impl Recipe {
         Ok(match metadata {
             Some(Metadata { ciphertext_blob: Some(blob), encryption_context: context, .. }) => {
                 Some(Self::AwsKms(WrappedKey { blob: decode(&blob)?, context }))
+            }
+            Some(Metadata { ciphertext: Some(blob), .. }) => {
+                let members: BTreeMap<String, serde_json::Value> =
+                    serde_json::from_slice(&decode(entry)?).map_err(|_| MALFORMED)?;
+                let texts = members
+                    .into_iter()
+                    .filter_map(|(name, value)| Some((name, value.as_str()?.to_owned())));
+                Some(Self::Wrapped(WrappedKey {
+                    blob: decode(&blob)?,
+                    context: Some(texts.collect()),
+                }))
             }
             Some(Metadata {
                 salt: Some(salt),
@@ -84,7 +105,7 @@ impl Recipe {
     pub(super) fn iterations(&self) -> u64 {
         match self {
             Self::Pbkdf2(derivation) => derivation.iterations.get().into(),
-            Self::AwsKms(_) => 0,
+            Self::AwsKms(_) | Self::Wrapped(_) => 0,
         }
     }
 }

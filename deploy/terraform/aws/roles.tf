@@ -23,12 +23,25 @@ data "aws_iam_policy_document" "service_account" {
   }
 }
 
+data "aws_iam_policy_document" "pod_identity" {
+  count = var.pod_identity ? 1 : 0
+
+  statement {
+    actions = ["sts:AssumeRole", "sts:TagSession"]
+
+    principals {
+      type        = "Service"
+      identifiers = ["pods.eks.amazonaws.com"]
+    }
+  }
+}
+
 resource "aws_iam_role" "server" {
-  count = var.service_account == null && var.trust_policy == null ? 0 : 1
+  count = var.service_account == null && var.trust_policy == null && !var.pod_identity ? 0 : 1
 
   name                 = var.name
   description          = "Outcrop. It reads whole states, secrets included."
-  assume_role_policy   = coalesce(var.trust_policy, one(data.aws_iam_policy_document.service_account[*].json))
+  assume_role_policy   = coalesce(var.trust_policy, one(data.aws_iam_policy_document.service_account[*].json), one(data.aws_iam_policy_document.pod_identity[*].json))
   permissions_boundary = var.permissions_boundary
 
   lifecycle {

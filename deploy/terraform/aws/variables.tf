@@ -74,3 +74,9 @@ variable "replace_bucket_notifications" {
     error_message = "Name the buckets in event_buckets."
   }
 }
+
+variable "pod_identity" {
+  description = "Create the server's role for EKS Pod Identity, in place of `service_account` or `trust_policy`."
+  type        = bool
+  default     = false
+}

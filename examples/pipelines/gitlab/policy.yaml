@@ -4,7 +4,8 @@ issuers:
   ci:
     url: https://gitlab.com
     audience: outcrop
-    claims: { namespace_id: "4711" }
+    # `namespace_id` would be that of a project's own subgroup.
+    claims: { project_path: "acme/*" }
 
 producers:
   network-prod:

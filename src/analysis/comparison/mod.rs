@@ -1,5 +1,6 @@
 //! What a change of policy gives and takes away.
 
+mod rest;
 mod settings;
 #[cfg(test)]
 mod tests;
@@ -7,6 +8,7 @@ mod tests;
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
+use serde_json::Value;
 
 use crate::pattern::{Pattern, Patterns};
 use crate::policy::{ClaimRule, Consumer, Identity, Mirror, Policy};
@@ -87,6 +89,11 @@ impl Comparison {
             deleted,
             left_behind,
         }
+    }
+
+    /// Takes each policy's files as JSON, with `for_each` expanded.
+    pub fn add_the_rest(&mut self, old: &Value, new: &Value) {
+        self.settings.extend(rest::changed(old, new));
     }
 
     /// Takes the digests of the issuers' key files, as far as they could be read, by issuer.
@@ -217,8 +224,7 @@ fn parameters(
 
 impl Parameter {
     fn of(mirror: &Mirror, access: Access) -> Self {
-        let name =
-            format!("{}/{}/{}", mirror.layout.prefix, access.producer, access.selection.outputs);
+        let name = mirror.layout.name(access.producer.as_str(), access.selection.outputs.as_str());
         Self { name, location: mirror.location(), access }
     }
 }

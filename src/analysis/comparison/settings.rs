@@ -37,7 +37,7 @@ fn settings(policy: &Policy) -> BTreeMap<(&'static str, &str, String), String> {
             set("issuer", name, "session_lifetime", format!("{}s", lifetime.as_secs()));
         }
         match &issuer.keys {
-            KeySource::Discovery { .. } => None,
+            KeySource::Discovery { .. } | KeySource::Cluster(_) => None,
             KeySource::Url(url) => set("issuer", name, "jwks_url", url.to_string()),
             KeySource::File(path) => set("issuer", name, "jwks_file", path.display().to_string()),
         };

@@ -10,7 +10,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::policy::{
-    AwsAccess, EventQueue, KeyProvider, Policy, Producer, S3Source, Source, quoted,
+    AwsAccess, EventQueue, KeyProvider, KeyService, Policy, Producer, S3Source, Source, quoted,
 };
 use statements::{Permission, Purpose, Test, Trusted, literal};
 
@@ -20,6 +20,8 @@ const READER: &str = "state-reader";
 const PREFIX: Test = ("StringLike", "s3:prefix");
 const LOCK_ID: Test = ("ForAllValues:StringLike", "dynamodb:LeadingKeys");
 const VIA_SERVICE: Test = ("StringLike", "kms:ViaService");
+const TABLE_CONTEXT: Test = ("StringLike", "kms:EncryptionContext:aws:dynamodb:tableName");
+const QUEUE_CONTEXT: Test = ("StringLikeIfExists", "kms:EncryptionContext:aws:sqs:arn");
 const ALIAS: Test = ("ForAnyValue:StringEquals", "kms:ResourceAliases");
 
 /// An IAM role or user.
@@ -148,7 +150,19 @@ impl<'a> Needs<'a> {
     /// Who makes the calls. If that is a role, it can be assumed from here on.
     fn actor(&mut self, access: &'a AwsAccess, job: &'static str) -> Option<Actor> {
         let Surroundings { principal, profiles, .. } = self.surroundings;
+        let of_token =
+            access.web_identity.as_ref().and_then(|(role, _)| role.role_arn.parse().ok());
+        if let Some(keys) = access.keys.as_ref().filter(|_| of_token.is_none()) {
+            if access.endpoints.is_empty() {
+                self.report(format!(
+                    "nothing is allowed to the key in {}, whose user the policy does not name",
+                    keys.id
+                ));
+            }
+            return None;
+        }
         let base = match access.profile.as_ref().map(|name| profiles.get(name).ok_or(name)) {
+            _ if of_token.is_some() => of_token.as_ref()?,
             None => principal,
             Some(Ok(actor)) => actor,
             Some(Err(name)) => {
@@ -185,7 +199,8 @@ impl<'a> Needs<'a> {
         let overridden = producer.overrides.iter().map(|one| &one.settings.encryption);
         let encryptions = overridden.chain([&producer.encryption]).flatten();
         for key in encryptions.flat_map(|encryption| &encryption.keys) {
-            let KeyProvider::AwsKms(kms) = &key.provider else { continue };
+            let KeyProvider::Service(service) = &key.provider else { continue };
+            let KeyService::Aws(kms) = &**service else { continue };
             match (self.actor(&kms.access, READER), &kms.id) {
                 (Some(actor), Some(id)) => {
                     let permission = self.decryption(&actor, id, &kms.access, &producer.name);
@@ -228,6 +243,8 @@ impl<'a> Needs<'a> {
                     &format!("table/{table}"),
                 ),
             };
+            let name = table.rsplit('/').next().unwrap_or_default().to_owned();
+            self.allow_through(&actor, &table, TABLE_CONTEXT, name);
             for key in keys {
                 let probe = Permission::new(Purpose::ReadLocks, table.clone());
                 self.allow(&actor, READER, probe.when(LOCK_ID, format!("{bucket_name}/{key}")));
@@ -274,7 +291,27 @@ impl<'a> Needs<'a> {
             actor.partition,
             self.region(&queue.access, name)
         );
+        self.allow_through(&actor, &arn, QUEUE_CONTEXT, arn.clone());
         self.allow(&actor, READER, Permission::new(Purpose::TakeEvents, arn));
+    }
+
+    /// A table or queue may be under a customer's key. Its service may use any, for this resource alone.
+    fn allow_through(&mut self, actor: &Actor, resource: &str, context: Test, value: String) {
+        let ["arn", partition, service, region, account, ..] =
+            resource.split(':').collect::<Vec<_>>()[..]
+        else {
+            return;
+        };
+        let keys = Permission::new(
+            Purpose::Decrypt,
+            format!("arn:{partition}:kms:{region}:{account}:key/*"),
+        );
+        self.allow(
+            actor,
+            READER,
+            keys.when(VIA_SERVICE, format!("{service}.{region}.amazonaws.com"))
+                .when(context, value),
+        );
     }
 
     /// Spreads the permissions over as many documents as they need, and returns how many.

@@ -28,7 +28,8 @@ pub enum Purpose {
 impl Purpose {
     fn actions(self) -> &'static [&'static str] {
         match self {
-            Self::AssumeRoles => &["sts:AssumeRole"],
+            // EKS Pod Identity tags its sessions, and those tags pass on to every later role.
+            Self::AssumeRoles => &["sts:AssumeRole", "sts:TagSession"],
             Self::ReadStates => &["s3:GetObject"],
             Self::ListStates => &["s3:ListBucket"],
             Self::ReadVersionedStates => &["s3:GetObject", "s3:GetObjectVersion"],
@@ -136,7 +137,7 @@ pub type Trusted<'a> = BTreeMap<String, BTreeSet<Option<&'a str>>>;
 pub fn trusting(trusted: &Trusted) -> Value {
     document(trusted.iter().map(|(principal, ids)| {
         let mut statement =
-            json!({"Effect": "Allow", "Principal": {"AWS": [principal]}, "Action": "sts:AssumeRole"});
+            json!({"Effect": "Allow", "Principal": {"AWS": [principal]}, "Action": Purpose::AssumeRoles.actions()});
         if let Some(ids) = ids.iter().map(|id| id.map(literal)).collect::<Option<Vec<_>>>() {
             statement["Condition"] = json!({"StringEquals": {"sts:ExternalId": ids}});
         }

@@ -78,7 +78,7 @@ pub async fn by_name(call: Call, producer: Path<String>) -> Answer {
 /// A place that no producer has gets the same 403 as one that is not granted.
 #[utoipa::path(get, path = "/v1/states/{backend}", tag = "consumers", operation_id = "get_state_by_location",
     params(
-        ("backend" = String, Path, description = "`s3`, `azurerm`, `gcs`, `http`, `pg`, `remote` or `local`"),
+        ("backend" = String, Path, description = "`s3`, `azurerm`, `gcs`, `http`, `pg`, `consul`, `kubernetes`, `remote` or `local`"),
         ("location" = BTreeMap<String, String>, Query, style = Form, explode,
             description = "The backend's own arguments that locate the state, such as `bucket` and `key`, and `workspace`"),
         ReadParameters, Required),

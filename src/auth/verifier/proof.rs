@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Caller, Verifier, demand_claims, verify_with};
-use crate::auth::{AuthError, invalid};
+use crate::auth::oidc::Redeemed;
+use crate::auth::{AuthError, invalid, jwks};
 use crate::policy::{Claims, Issuer, OidcClient, Principal};
 
 /// What a verified token said, without the signature that would let anyone use it.
@@ -61,21 +62,34 @@ impl Verifier {
     /// An ID token is addressed to the console's client, whatever audience the API asks for.
     pub async fn verify_id_token(
         &self,
-        token: &str,
+        Redeemed { id_token: token, userinfo }: Redeemed,
         client: &OidcClient,
         nonce: &str,
     ) -> Result<Caller, AuthError> {
         let issuer = self.policy.issuers.get(&client.issuer).ok_or(AuthError::IssuerUnavailable)?;
         let keys = self.key_sets.get(&issuer.keys).ok_or(AuthError::IssuerUnavailable)?;
-        let header = jsonwebtoken::decode_header(token)
+        let header = jsonwebtoken::decode_header(&token)
             .map_err(|_| invalid("the ID token is not a signed JWT"))?;
         let issuer = Issuer { audiences: vec![client.client_id.clone()], ..issuer.clone() };
-        let (claims, key) = verify_with(&issuer, keys, token, &header).await?;
+        let (mut claims, key) = verify_with(&issuer, keys, &token, &header).await?;
         if claims.get("nonce").and_then(Value::as_str) != Some(nonce) {
             return Err(invalid("the ID token answers another sign-in than this one"));
         }
         if claims.get("azp").is_some_and(|party| *party != *client.client_id) {
             return Err(invalid("the ID token was issued to another client"));
+        }
+        if let Some(request) =
+            userinfo.filter(|_| self.policy.misses_a_claim(&client.issuer, &claims))
+        {
+            match jwks::send::<Claims>(request).await {
+                Ok(more) if more.get("sub") == claims.get("sub") => {
+                    claims = more.into_iter().chain(claims).collect()
+                }
+                Ok(_) => return Err(invalid("the provider's user info is about someone else")),
+                Err(error) => {
+                    tracing::warn!(error, "a sign-in has only the claims of its ID token")
+                }
+            }
         }
         let principal = Principal { issuers: vec![client.issuer.clone()], claims };
         Ok(self.caller(principal, "", 0.0, vec![(keys.clone(), key)]))

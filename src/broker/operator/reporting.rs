@@ -59,6 +59,13 @@ impl Operator<'_> {
                 digest: active.digest.clone(),
                 loaded_at: active.loaded_at,
                 errors,
+                warnings: active
+                    .policy
+                    .alarms
+                    .iter()
+                    .filter(|_| is_whole)
+                    .map(ToString::to_string)
+                    .collect(),
             },
             issuer_errors: of_installation(active.verifier.key_failures()),
             producers,

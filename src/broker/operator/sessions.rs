@@ -87,7 +87,7 @@ impl Sessions {
         let active = self.config.active();
         let (provider, client) = self.provider(&active).await?;
         let token = provider.redeem(code, challenge).await.map_err(provider_failed)?;
-        let caller = active.verifier.verify_id_token(&token, client, &challenge.nonce).await?;
+        let caller = active.verifier.verify_id_token(token, client, &challenge.nonce).await?;
         // An ID token tells of one moment, and often lasts only minutes.
         Ok(Applicant { caller: caller.into(), not_after: i64::MAX })
     }

@@ -53,6 +53,9 @@ pub struct PolicyStatus {
     pub loaded_at: Timestamp,
     /// Why the folder, as it is now, is not the policy in force.
     pub errors: Vec<String>,
+    /// Identities that admit every customer of a platform.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

@@ -8,7 +8,7 @@ use clap::Args;
 use crate::analysis::comparison::{Access, Admission, Comparison, Parameter, Selection, Setting};
 use crate::cli::style::Style;
 use crate::cli::{Outcome, output};
-use crate::policy::Policy;
+use crate::policy::{Policy, expanded};
 use crate::policy_folder::{self, key_digests};
 
 #[derive(Args)]
@@ -31,6 +31,8 @@ impl Diff {
         let (old, new) = (super::load(&self.old)?, super::load(&self.new)?);
         let mut comparison = Comparison::of(&load_as_if_at(&self.old, &self.new)?, &new);
         comparison.add_keys(&key_digests(&old), &key_digests(&new));
+        let written = |folder| serde_json::to_value(expanded(&policy_folder::read(folder)));
+        comparison.add_the_rest(&written(&self.old)?, &written(&self.new)?);
         let sections =
             sections(&comparison, if self.markdown { Style::Markdown } else { Style::Plain });
         match sections.is_empty() {

@@ -45,6 +45,7 @@ pub fn attention(status: &status::Status) -> Vec<String> {
     let issuers =
         status.issuer_errors.iter().map(|(name, error)| format!("issuer {name}: {error}"));
     policy
+        .chain(status.policy.warnings.iter().map(|warning| format!("policy: {warning}")))
         .chain(issuers)
         .chain(discovery)
         .chain(queues)

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 
 use super::{Doctor, Examination};
 use crate::guard::Outputs;
-use crate::mirror::{MirrorError, OpenMirror, Owner, Slot, Urgency, Wanted};
-use crate::policy::{Consumer, Grant, Mirror, Producer, Shape};
+use crate::mirror::{MirrorError, OpenMirror, Owner, Slot, Urgency, Wanted, Write};
+use crate::policy::{Consumer, Grant, Mirror, MirrorKind, Producer, S3Mirror, Shape, SsmMirror};
 use crate::release::{Head, Release};
 
 /// In SSM each entry's tags take a call, from a quota that consumers' plans share.
 const MAX_OWNER_LOOKUPS: usize = 50;
+const PROBE: &str = "outcrop-doctor";
 
 impl Doctor {
     pub(super) async fn mirror(
@@ -19,6 +20,11 @@ impl Doctor {
         read: &[(&Producer, Outputs)],
         found: &mut Examination,
     ) -> Result<(), String> {
+        if let MirrorKind::Ssm(SsmMirror { access, .. }) | MirrorKind::S3(S3Mirror { access, .. }) =
+            &mirror.kind
+        {
+            self.name_identity(access, found).await;
+        }
         let target = self.mirrors.open(mirror, &consumer.name).await;
         let mut digests = BTreeMap::new();
         for (producer, outputs) in read {
@@ -53,8 +59,11 @@ impl Doctor {
             ),
             _ => format!("up to date: {current}"),
         };
-        let mut summary =
-            format!("entries wanted: {}, {standing}; writing was not tried", digests.len());
+        let mut summary = format!("entries wanted: {}, {standing}; ", digests.len());
+        match self.writes {
+            true => summary += &self.try_writing(mirror).await.map_err(failed)?,
+            false => summary += "writing was not tried",
+        }
 
         let mut doubtful: Vec<_> = (digests.keys())
             .filter(|slot| listing.get(slot).is_some_and(|listed| listed.is_marked != Some(true)))
@@ -77,5 +86,37 @@ impl Doctor {
             }
         }
         Ok(())
+    }
+
+    /// It writes as another consumer, so that a running server leaves the entry alone.
+    async fn try_writing(&self, mirror: &Mirror) -> Result<String, MirrorError> {
+        let target = self.mirrors.open(mirror, PROBE).await;
+        let producer = format!("{PROBE}-{:08x}", fastrand::u32(..));
+        let slot = if mirror.layout.shape == Shape::Output {
+            Slot::new(&producer, "probe")
+        } else {
+            Slot::whole(&producer)
+        };
+        let find = async || {
+            let entry = target.find(&slot, Urgency::Ordinary).await?;
+            entry.ok_or_else(|| {
+                MirrorError::Failed("the entry that was just written is not there".into())
+            })
+        };
+        let write = async |write: Write<'_>| {
+            target.turn_to_write(Urgency::Ordinary).await;
+            target.write(&slot, write).await
+        };
+        write(Write::Create(r#"{"probe":"1"}"#)).await?;
+        let changed = async {
+            write(Write::Overwrite(r#"{"probe":"2"}"#, &find().await?)).await?;
+            write(Write::Tag).await
+        };
+        let (changed, name) = (changed.await, target.name(&slot));
+        let deleted = async { write(Write::Delete(&find().await?)).await };
+        deleted
+            .await
+            .map_err(|error| MirrorError::Failed(format!("{name} is left behind: {error}")))?;
+        changed.map(|()| format!("created, overwrote and deleted {name}"))
     }
 }

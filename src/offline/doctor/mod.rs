@@ -1,5 +1,5 @@
 //! Tries everything that a policy names, with the calls that the server would make to read it.
-//! It opens no database, and writes, locks and sends nothing.
+//! It opens no database, and locks and sends nothing. It writes only when it is told to.
 
 mod console;
 mod mirrors;
@@ -11,19 +11,24 @@ use std::time::Duration;
 
 use anyhow::Context;
 use futures::StreamExt;
+use moka::future::Cache;
 use serde::Serialize;
 
 use super::{AT_ONCE, fetcher, first_roster};
 use crate::connect::aws::Aws;
 use crate::fetch::Fetcher;
 use crate::mirror::Connections;
-use crate::policy::{ALERTS, Family, Issuer, Policy, Producer, Trigger};
+use crate::policy::{ALERTS, AwsAccess, Family, Issuer, Policy, Producer, Trigger};
 
 pub struct Doctor {
     timeout: Duration,
     http: reqwest::Client,
     fetcher: Fetcher,
     mirrors: Connections,
+    aws: Aws,
+    identities: Cache<AwsAccess, String>,
+    /// Whether to try writing to mirrors.
+    pub writes: bool,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
@@ -44,6 +49,9 @@ pub struct Examination {
     pub status: Health,
     /// What was found to work.
     pub summary: Option<String>,
+    /// Whom AWS was called as.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub identity: Option<String>,
     pub problems: Vec<String>,
     pub warnings: Vec<String>,
 }
@@ -60,7 +68,10 @@ impl Doctor {
             (Aws::new(), crate::connect::http::client().context("cannot set up TLS")?);
         Ok(Self {
             fetcher: fetcher(aws.clone(), http.clone(), max_state_bytes),
-            mirrors: Connections::new(installation, aws, http.clone(), 1),
+            mirrors: Connections::new(installation, aws.clone(), http.clone(), 1),
+            aws,
+            identities: Cache::builder().build(),
+            writes: false,
             timeout,
             http,
         })
@@ -141,6 +152,11 @@ impl Doctor {
         };
         report(found);
         result.ok()
+    }
+
+    async fn name_identity(&self, access: &AwsAccess, found: &mut Examination) {
+        found.identity =
+            Some(self.identities.get_with_by_ref(access, self.aws.identity(access)).await);
     }
 
     async fn issuer(&self, issuer: &Issuer, found: &mut Examination) -> Result<(), String> {

@@ -3,7 +3,7 @@
 use super::{Doctor, Examination};
 use crate::analysis::breakage::BrokenGrant;
 use crate::guard::{Findings, Outputs, Screened};
-use crate::policy::{Policy, Producer};
+use crate::policy::{Policy, Producer, Source};
 use crate::source::{Fetched, Object};
 use crate::state::StateError;
 
@@ -15,6 +15,9 @@ impl Doctor {
         found: &mut Examination,
     ) -> Result<Outputs, String> {
         let source = &producer.source;
+        if let Source::S3(s3) = source {
+            self.name_identity(&s3.access, found).await;
+        }
         let fetched =
             self.fetcher.sources.fetch(source, None).await.map_err(|error| error.to_string())?;
         let screened = match fetched {

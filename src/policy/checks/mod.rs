@@ -6,3 +6,4 @@ pub mod mirrors;
 pub mod overlaps;
 
 pub use cases::CaseResult;
+pub mod triggers;

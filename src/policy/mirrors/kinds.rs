@@ -23,6 +23,7 @@ pub struct SsmMirror {
 pub enum Tier {
     Auto,
     Standard,
+    Advanced,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -77,7 +78,7 @@ impl SsmMirror {
     }
 
     pub(super) fn account_of_role(&self) -> Option<&str> {
-        self.access.assume_role.as_ref().and(self.access.account())
+        self.access.role().and(self.access.account())
     }
 }
 

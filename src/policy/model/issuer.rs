@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use url::Url;
 
+use super::owners::{Pins, advised_pins, owner_pins};
 use super::{ClaimRule, Family, Policy, Principal};
-use crate::pattern::Pattern;
+use crate::policy::sources::KubernetesAccess;
 use crate::policy::syntax::{Field, Record, UrlRule};
 
 #[derive(Debug, Clone)]
@@ -23,9 +24,13 @@ pub struct Issuer {
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum KeySource {
-    Discovery { issuer: String },
+    Discovery {
+        issuer: String,
+    },
     Url(Url),
     File(PathBuf),
+    /// By default a cluster shows its keys only to its own service accounts.
+    Cluster(Box<KubernetesAccess>),
 }
 
 impl Issuer {
@@ -37,7 +42,16 @@ impl Issuer {
         });
         let claims = record.get("claims").map(ClaimRule::read_all).unwrap_or_default();
         let session_lifetime = record.optional("session_lifetime", Field::duration);
+        let cluster = record
+            .get("kubernetes")
+            .map(|field| (field, field.record(|record| Some(KubernetesAccess::read(record)))));
         let keys = match (record.get("jwks_url"), record.get("jwks_file")) {
+            (None, None) if cluster.is_some() => {
+                cluster?.1.map(|access| KeySource::Cluster(access.into()))
+            }
+            _ if cluster.is_some() => {
+                cluster?.0.fail("give `kubernetes`, or else `jwks_url` or `jwks_file`")
+            }
             (Some(_), Some(file)) => file.fail("give `jwks_url` or `jwks_file`, not both"),
             (Some(jwks_url), None) => jwks_url.url(UrlRule::HTTPS).map(KeySource::Url),
             (None, Some(file)) => file.path().map(KeySource::File),
@@ -57,13 +71,25 @@ impl Issuer {
     /// If all customers of a platform share this issuer and no rule names one of them, the claim
     /// to add.
     pub(in crate::policy) fn missing_pin(&self, identity: &[ClaimRule]) -> Option<&'static str> {
-        let pins = owner_pins(&self.url)?;
+        self.missing_among(owner_pins(&self.url)?, identity)
+    }
+
+    /// The same, for the issuers where that is only a warning.
+    pub(in crate::policy) fn advised_pin(&self, identity: &[ClaimRule]) -> Option<&'static str> {
+        self.missing_among(advised_pins(&self.url)?, identity)
+    }
+
+    fn missing_among(&self, pins: Pins, identity: &[ClaimRule]) -> Option<&'static str> {
+        let audience = ClaimRule {
+            path: vec!["aud".into()],
+            any_of: self.audiences.iter().map(String::as_str).collect(),
+        };
         let pinned = |rule: &ClaimRule| {
             rule.any_of.iter().all(|pattern| {
                 pins.iter().any(|(claim, pin)| rule.path == [*claim] && pin.is_met_by(pattern))
             })
         };
-        match self.claims.iter().chain(identity).any(pinned) {
+        match self.claims.iter().chain(identity).chain([&audience]).any(pinned) {
             true => None,
             false => pins.first().map(|(claim, _)| *claim),
         }
@@ -82,63 +108,4 @@ impl Policy {
         self.producers.values().any(|one| one.is_written_by(principal))
             || self.families.iter().any(discovered)
     }
-}
-
-/// Which part of a claim names the owner.
-enum Pin {
-    Whole,
-    /// What follows the text, up to one of the characters.
-    Between(&'static str, &'static [char]),
-}
-
-impl Pin {
-    fn is_met_by(&self, pattern: &Pattern) -> bool {
-        let literal_start = pattern.as_str().split('*').next().unwrap_or_default();
-        match self {
-            Self::Whole => pattern.is_literal(),
-            Self::Between(start, ends) => literal_start
-                .strip_prefix(start)
-                .and_then(|rest| rest.find(*ends).or(pattern.is_literal().then_some(rest.len())))
-                .is_some_and(|owner_length| owner_length > 0),
-        }
-    }
-}
-
-fn owner_pins(issuer: &str) -> Option<&'static [(&'static str, Pin)]> {
-    use Pin::{Between, Whole};
-    Some(match issuer.to_ascii_lowercase().trim_end_matches('/') {
-        // Not `job_workflow_ref`: anyone can call a public reusable workflow.
-        "https://token.actions.githubusercontent.com" => &[
-            ("repository_owner_id", Whole),
-            ("repository_owner", Whole),
-            ("repository_id", Whole),
-            ("enterprise", Whole),
-            ("enterprise_id", Whole),
-            ("repository", Between("", &['/'])),
-            ("workflow_ref", Between("", &['/'])),
-            // Any repository can choose what its subject is made of, as in `environment:prod`.
-            ("sub", Between("repo:", &['/'])),
-            ("sub", Between("repository:", &['/'])),
-            ("sub", Between("repository_id:", &[':'])),
-            ("sub", Between("repository_owner:", &[':'])),
-            ("sub", Between("repository_owner_id:", &[':'])),
-        ],
-        "https://gitlab.com" => &[
-            ("namespace_id", Whole),
-            ("project_id", Whole),
-            ("namespace_path", Between("", &['/'])),
-            ("project_path", Between("", &['/'])),
-            ("sub", Between("project_path:", &['/'])),
-            ("sub", Between("project_id:", &[':'])),
-        ],
-        "https://app.terraform.io" | "https://app.eu.terraform.io" => &[
-            ("terraform_organization_id", Whole),
-            ("terraform_organization_name", Whole),
-            ("terraform_project_id", Whole),
-            ("terraform_workspace_id", Whole),
-            ("terraform_full_workspace", Between("organization:", &[':'])),
-            ("sub", Between("organization:", &[':'])),
-        ],
-        _ => return None,
-    })
 }

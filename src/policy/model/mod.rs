@@ -8,6 +8,7 @@ mod explain;
 mod family;
 mod identity;
 mod issuer;
+mod owners;
 mod producer;
 mod reach;
 mod readership;
@@ -47,6 +48,8 @@ pub struct Policy {
     pub tests: BTreeMap<String, Case>,
     /// Warnings about entries that are valid but broad.
     pub warnings: Vec<Diagnostic>,
+    /// Those of them that `status` repeats: identities that admit strangers.
+    pub alarms: Vec<Diagnostic>,
     pub console: Console,
 }
 
@@ -74,6 +77,17 @@ impl Policy {
     pub fn producer_entries(&self) -> impl Iterator<Item = &Producer> {
         let families = self.families.iter().map(|family| &family.entry);
         self.producers.values().map(AsRef::as_ref).chain(families)
+    }
+
+    /// Whether an identity of this issuer asks for a claim that is not among these.
+    pub fn misses_a_claim(&self, issuer: &str, claims: &Claims) -> bool {
+        let of_consumers = self.consumers.values().flat_map(|consumer| &consumer.identities);
+        let identities =
+            self.operators.values().flat_map(|entry| &entry.identities).chain(of_consumers);
+        identities
+            .filter(|it| it.issuer == issuer)
+            .flat_map(|it| &it.claims)
+            .any(|rule| rule.value_in(claims).is_none())
     }
 
     pub fn consumers_of(&self, principal: &Principal) -> Vec<Arc<Consumer>> {

@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::shapes::*;
+use crate::policy::sources::pasted;
 
 pub fn consumer() -> Value {
     let keys = [
@@ -34,8 +35,14 @@ pub fn mirror() -> Value {
         .into_iter()
     };
     let tags = || ("tags", "Further tags for each entry", map(text()));
-    let ssm =
-        [("tier", "auto uses the advanced tier above 4 KB", choice(["auto", "standard"])), tags()];
+    let ssm = [
+        (
+            "tier",
+            "auto uses the advanced tier above 4 KB",
+            choice(["auto", "standard", "advanced"]),
+        ),
+        tags(),
+    ];
     let consul = [
         ("address", "The Consul server", url()),
         ("datacenter", "Default: the server's own", text()),
@@ -47,7 +54,11 @@ pub fn mirror() -> Value {
         ("connection_string", "In place of Entra ID", secret()),
         tags(),
     ];
-    let azure = record(&["prefix", "endpoint"], layout().chain(azure).chain(entra()));
+    let azure = accepting(
+        &[&pasted::ENTRA],
+        &[],
+        record(&["prefix", "endpoint"], layout().chain(azure).chain(entra())),
+    );
     let s3 = layout().filter(|(key, ..)| *key != "encoding").chain([
         ("bucket", "Best one that has no states", text()),
         ("use_path_style", "Put the bucket in the path", flag()),
@@ -58,11 +69,7 @@ pub fn mirror() -> Value {
         ("labels", "For each ConfigMap", map(text())),
     ];
     let kinds = [
-        (
-            "ssm",
-            "AWS Parameter Store",
-            record(&["prefix"], layout().chain(ssm).chain(aws(&["ssm"]))),
-        ),
+        ("ssm", "AWS Parameter Store", aws(&["prefix"], layout().chain(ssm), &["ssm"])),
         (
             "consul",
             "Consul's key-value store",
@@ -72,7 +79,7 @@ pub fn mirror() -> Value {
         (
             "s3",
             "A state with only outputs, for each producer",
-            record(&["bucket", "prefix"], s3.chain(aws(&["s3"]))),
+            aws(&["bucket", "prefix"], s3, &["s3"]),
         ),
         (
             "kubernetes",
@@ -159,6 +166,7 @@ fn atlantis() -> Value {
         ("token", "Its API secret", secret()),
         ("repository", "Such as acme/payments", text()),
         git_ref(),
+        ("base_branch", "The branch that a tag or commit is on", text()),
         ("vcs", "Where the repository is. Default: github", choice(["github", "gitlab"])),
         ("projects", "The projects to plan", list(text())),
         ("paths", "The directories to plan", list(record(&["directory"], path))),

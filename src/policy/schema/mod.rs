@@ -46,7 +46,7 @@ pub fn schema() -> Value {
 }
 
 fn definitions() -> Value {
-    let secret = [
+    let secret_places = [
         ("env", "The name of an environment variable", text()),
         ("file", "A file, from this file's folder", text()),
     ];
@@ -54,20 +54,25 @@ fn definitions() -> Value {
         ("issuer", "A name among the policy's issuers", text()),
         ("claims", "Patterns that a token must all match. A list means any of", named("claims")),
     ];
-    let role = [
-        ("role_arn", "The role's ARN", matching("^arn:.*:role/")),
+    let assumed = [
         ("external_id", "What the role's trust policy demands", text()),
-        ("session_name", "Default: outcrop", text()),
-        ("duration", "From 15m to 12h", duration()),
+        ("source_identity", "Who is behind the session", text()),
+        ("tags", "Session tags", map(text())),
+        ("transitive_tag_keys", "Those of them that later roles keep", list(text())),
+    ];
+    let web_identity = [
+        ("web_identity_token", "An OIDC token", secret()),
+        ("web_identity_token_file", "A file with one", text()),
     ];
     json!({
-        "assume_role": record(&["role_arn"], role),
+        "assume_role": role(assumed),
+        "web_identity": role(web_identity),
         "claims": map(json!({"anyOf": [list(text()), named("claims")]})),
         "for_each": list(map(list(text()))),
         "identities": list(record(&["issuer", "claims"], identity)),
         "mirror": consumers::mirror(),
         "outputs": list(matching(r"^([A-Za-z0-9_*-]|[^\x00-\x7F])+$")),
-        "secret": variant(&[], secret, []),
+        "secret": variant(&[], secret_places, []),
         "state_key": producers::state_key(),
         "trigger": consumers::trigger(),
         "webhook": consumers::webhook(),
@@ -85,6 +90,11 @@ fn issuer() -> Value {
         ("claims", "Demanded of every token from this issuer", named("claims")),
         ("jwks_url", "Where the keys are. Default: found by OIDC discovery", url()),
         ("jwks_file", "A file of keys", text()),
+        (
+            "kubernetes",
+            "The cluster to fetch the keys from, with credentials",
+            record(&[], kubernetes()),
+        ),
         (
             "session_lifetime",
             "Lets its tokens be traded for sessions that last this long",
@@ -134,8 +144,8 @@ fn console() -> Value {
 }
 
 fn queue() -> Value {
-    let keys = [("queue_url", "The queue's URL", url())].into_iter().chain(aws(&["sqs"]));
-    variant(&[], [("sqs", "Amazon SQS", record(&["queue_url"], keys))], [])
+    let sqs = aws(&["queue_url"], [("queue_url", "The queue's URL", url())], &["sqs"]);
+    variant(&[], [("sqs", "Amazon SQS", sqs)], [])
 }
 
 fn alert() -> Value {

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::shapes::*;
 use crate::guard::Mode;
-use crate::policy::sources::IGNORED_HTTP_KEYS;
+use crate::policy::sources::{IGNORED_HTTP_KEYS, pasted};
 use crate::release::HoldKind;
 
 pub fn producer() -> Value {
@@ -45,10 +45,37 @@ fn settings() -> Vec<Key> {
 
 pub fn state_key() -> Value {
     let id = [("kms_key_id", "The key's id, alias or ARN", text())];
-    let kms = id.into_iter().chain(unused(["key_spec"], text)).chain(aws(&["kms"]));
+    let gcp = [
+        ("kms_encryption_key", "The key's whole name", text()),
+        ("additional_authenticated_data", "In base64", text()),
+        ("kms_custom_endpoint", "The root of the API", url()),
+    ];
+    let azure = [("vault_uri", "The vault", url()), ("vault_key_name", "The key", text())];
+    let bao = [
+        ("address", "The OpenBao or Vault server", url()),
+        ("key_name", "The transit key", text()),
+        ("transit_engine_path", "Default: transit", text()),
+        ("token", "Default: the variable BAO_TOKEN", secret()),
+    ];
+    let provider = |keys| accepting(&[&pasted::KEY_PROVIDER, &pasted::ENTRA], &[], keys);
     let kinds = [
         ("passphrase", "For the pbkdf2 key provider", secret()),
-        ("aws_kms", "For the aws_kms key provider", record(&[], kms)),
+        ("aws_kms", "For the aws_kms key provider", aws(&[], id, &["kms"])),
+        (
+            "gcp_kms",
+            "For the gcp_kms key provider",
+            provider(record(&["kms_encryption_key"], gcp.into_iter().chain(google()))),
+        ),
+        (
+            "azure_vault",
+            "For the azure_vault key provider",
+            provider(record(&["vault_uri", "vault_key_name"], entra().chain(azure))),
+        ),
+        (
+            "openbao",
+            "For the openbao key provider",
+            provider(record(&["address", "key_name"], bao)),
+        ),
         ("unencrypted", "Also read a state that is not encrypted", flag()),
     ];
     let others = [
@@ -67,6 +94,8 @@ fn source() -> Value {
         ("http", "An http backend, such as GitLab's", http()),
         ("pg", "PostgreSQL", pg()),
         ("hcp", "HCP Terraform or Terraform Enterprise", hcp()),
+        ("consul", "Consul's key-value store", consul()),
+        ("kubernetes", "Secrets in a cluster", secrets()),
     ];
     variant(&[], kinds, [])
 }
@@ -97,7 +126,7 @@ fn s3() -> Value {
         ("encrypt", "Makes AWS_SSE_CUSTOMER_KEY count, if that is set", flag()),
         ("kms_key_id", "The key of SSE-KMS, for `outcrop policy iam`", text()),
     ];
-    record(&["bucket", "key"], keys.into_iter().chain(aws(&["s3", "dynamodb"])))
+    aws(&["bucket", "key"], keys, &["s3", "dynamodb"])
 }
 
 fn azurerm() -> Value {
@@ -110,13 +139,8 @@ fn azurerm() -> Value {
         ("access_key", "The account's key", secret()),
         ("sas_token", "A shared access signature", secret()),
     ];
-    let unused = unused(["resource_group_name", "subscription_id"], text)
-        .into_iter()
-        .chain(unused(["snapshot"], flag));
-    record(
-        &["storage_account_name", "container_name", "key"],
-        keys.into_iter().chain(entra()).chain(unused),
-    )
+    let source = record(&["storage_account_name", "container_name", "key"], entra().chain(keys));
+    accepting(&[&pasted::ENTRA, &pasted::AZURERM], &[], source)
 }
 
 fn gcs() -> Value {
@@ -125,11 +149,9 @@ fn gcs() -> Value {
         ("prefix", "The folder of the workspaces' states", text()),
         workspace(),
         ("storage_custom_endpoint", "The root of the JSON API", url()),
-        ("credentials", "A service account's key", secret()),
-        ("access_token", "An OAuth token", secret()),
         ("encryption_key", "A customer-supplied key", secret()),
     ];
-    record(&["bucket"], keys.into_iter().chain(unused(["kms_encryption_key"], text)))
+    accepting(&[&pasted::GCS], &[], record(&["bucket"], keys.into_iter().chain(google())))
 }
 
 fn http() -> Value {
@@ -145,7 +167,11 @@ fn http() -> Value {
     ];
     let keys = keys.into_iter().chain(unused(IGNORED_HTTP_KEYS, text));
     let [certificate, key] = ["client_certificate_pem", "client_private_key_pem"];
-    let source = needing("password", "username", record(&["address"], keys));
+    let source = needing(
+        "password",
+        "username",
+        accepting(&[&pasted::HTTP], &[], record(&["address"], keys)),
+    );
     needing(certificate, key, needing(key, certificate, source))
 }
 
@@ -156,9 +182,7 @@ fn pg() -> Value {
         ("table_name", "Default: states", text()),
         workspace(),
     ];
-    let flags =
-        unused(["skip_schema_creation", "skip_table_creation", "skip_index_creation"], flag);
-    record(&["conn_str"], keys.into_iter().chain(flags).chain(unused(["index_name"], text)))
+    accepting(&[&pasted::PG], &[], record(&["conn_str"], keys))
 }
 
 fn hcp() -> Value {
@@ -169,9 +193,42 @@ fn hcp() -> Value {
     let keys = [
         ("hostname", "Default: app.terraform.io", text()),
         ("organization", "The organization's name", text()),
-        ("workspaces", "Which workspace to read", variant(&[], kinds, unused(["project"], text))),
+        (
+            "workspaces",
+            "Which workspace to read",
+            accepting(&[&pasted::HCP_WORKSPACES], &[], variant(&[], kinds, [])),
+        ),
         workspace(),
         ("token", "An API token", secret()),
     ];
     record(&["organization", "workspaces", "token"], keys)
+}
+
+fn consul() -> Value {
+    let keys = [
+        ("address", "An agent's host and port", text()),
+        ("scheme", "Default: http", choice(["http", "https"])),
+        ("path", "The state's key in the default workspace", text()),
+        workspace(),
+        ("datacenter", "Default: the agent's", text()),
+        ("access_token", "An ACL token", secret()),
+        ("http_auth", "USER:PASSWORD, for a proxy", secret()),
+        ("ca_file", "Replaces the system's root certificates", text()),
+        ("cert_file", "For mutual TLS", text()),
+        ("key_file", "For mutual TLS", text()),
+    ];
+    accepting(&[&pasted::CONSUL], &[], record(&["address", "path"], keys))
+}
+
+fn secrets() -> Value {
+    let keys = [
+        ("secret_suffix", "The end of the Secret's name", text()),
+        ("namespace", "Default: default", text()),
+        workspace(),
+    ];
+    accepting(
+        &[&pasted::KUBERNETES],
+        &[],
+        record(&["secret_suffix"], keys.into_iter().chain(kubernetes())),
+    )
 }

@@ -1,6 +1,7 @@
 //! The building blocks of the schema. They take what the parser takes: any scalar as text, and one
 //! item for a list of one.
 
+use crate::policy::sources::pasted::{self, Pasted};
 use serde_json::{Map, Value, json};
 
 /// A key, what it means, and the shape of its value.
@@ -99,14 +100,74 @@ pub fn unused<const N: usize>(keys: [&'static str; N], shape: fn() -> Value) -> 
     keys.map(|key| (key, "Accepted so that a block can be copied. It has no effect", shape()))
 }
 
-pub fn aws(services: &[&'static str]) -> [Key; 4] {
+/// Adds the keys that a pasted block may have, which an editor should accept and not offer.
+pub fn accepting(lists: &[&Pasted], more: &[&'static str], mut record: Value) -> Value {
+    let keys =
+        Vec::from_iter(lists.iter().flat_map(|list| list.keys()).chain(more.iter().copied()));
+    record["patternProperties"] = json!({format!("^({})$", keys.join("|")): {}});
+    record
+}
+
+/// A record with these keys and those that reach AWS.
+pub fn aws(
+    required: &[&str],
+    own: impl IntoIterator<Item = Key>,
+    services: &[&'static str],
+) -> Value {
     let endpoints =
         services.iter().chain(&["sts"]).map(|service| (*service, "The service's URL", url()));
-    [
+    let keys = [
         ("region", "Default: the AWS SDK's own setting", text()),
+        ("sts_region", "Where roles are assumed", text()),
         ("profile", "A profile of the AWS configuration files", text()),
+        ("access_key", "With `secret_key`, in place of the server's credentials", secret()),
+        ("secret_key", "With `access_key`", secret()),
+        ("token", "A session token, with those two", secret()),
         ("assume_role", "A role to make the calls as", named("assume_role")),
-        ("endpoints", "URLs in place of AWS's own", record(&[], endpoints)),
+        (
+            "assume_role_with_web_identity",
+            "A role to take with an OIDC token",
+            named("web_identity"),
+        ),
+        (
+            "endpoints",
+            "URLs in place of AWS's own",
+            accepting(&[&pasted::AWS_ENDPOINTS], &[], record(&[], endpoints)),
+        ),
+        ("use_fips_endpoint", "Use FIPS endpoints", flag()),
+        ("use_dualstack_endpoint", "Use endpoints that have IPv6", flag()),
+    ];
+    let older = [
+        "endpoint",
+        "[a-z]+_endpoint",
+        "force_path_style",
+        "role_arn",
+        "external_id",
+        "session_name",
+        "assume_role_duration_seconds",
+        "key_spec",
+    ];
+    accepting(&[&pasted::AWS], &older, record(required, own.into_iter().chain(keys)))
+}
+
+pub fn role(own: impl IntoIterator<Item = Key>) -> Value {
+    let keys = [
+        ("role_arn", "The role's ARN", matching("^arn:.*:role/")),
+        ("session_name", "Default: outcrop", text()),
+        ("duration", "From 15m to 12h. A session is renewed after an hour at most", duration()),
+        ("policy", "A session policy, as JSON text", text()),
+        ("policy_arns", "Managed session policies", list(text())),
+    ];
+    record(&["role_arn"], keys.into_iter().chain(own))
+}
+
+pub fn google() -> [Key; 5] {
+    [
+        ("credentials", "A service account's key, or a federated identity's settings", secret()),
+        ("access_token", "An OAuth token", secret()),
+        ("impersonate_service_account", "A service account to act as", text()),
+        ("impersonate_service_account_delegates", "Those on the way to it", list(text())),
+        ("iam_credentials_custom_endpoint", "The root of that API", url()),
     ]
 }
 
@@ -119,9 +180,11 @@ pub fn entra() -> impl Iterator<Item = Key> {
         ("client_secret", "The application's secret", secret()),
         ("oidc_token", "A token of an issuer that the application trusts", secret()),
         ("oidc_token_file_path", "A file with such a token", text()),
+        ("client_secret_file_path", "A file with the application's secret", text()),
+        ("use_msi", "Use the machine's managed identity", flag()),
+        ("msi_endpoint", "Where its tokens are. Default: the platform's own", url()),
     ];
     keys.into_iter()
-        .chain(unused(["use_azuread_auth", "use_oidc", "use_aks_workload_identity"], flag))
 }
 
 pub fn kubernetes() -> [Key; 9] {

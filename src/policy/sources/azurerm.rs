@@ -3,7 +3,7 @@
 use url::Url;
 
 use super::{AzureCloud, EntraAccess};
-use crate::policy::syntax::{Field, Record, Secret, UrlRule};
+use crate::policy::syntax::{Record, Secret, UrlRule};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct AzureSource {
@@ -41,10 +41,7 @@ impl AzureSource {
         });
         let workspace = super::workspace(record);
         let endpoint = record.optional("endpoint", |field| field.url(UrlRule::HTTPS));
-        // Terraform needs these to look up an access key. Outcrop never does.
-        record.optional("resource_group_name", Field::text);
-        record.optional("subscription_id", Field::text);
-        record.optional("snapshot", Field::flag);
+        super::pasted::AZURERM.settle(record);
         let entra = EntraAccess::read(record);
         let suffix = match entra.cloud {
             AzureCloud::Public => "core.windows.net",

@@ -1,7 +1,9 @@
 //! The keys to a state that OpenTofu encrypts. Keys are named as in its `encryption` block.
 
-use super::AwsAccess;
-use crate::policy::syntax::{Field, Record, Secret};
+use url::Url;
+
+use super::{AwsAccess, EntraAccess, GoogleAccess, pasted};
+use crate::policy::syntax::{Field, Record, Secret, UrlRule};
 
 const MAX_KEYS: usize = 8;
 
@@ -23,7 +25,40 @@ pub struct StateKey {
 #[derive(Debug, Clone)]
 pub enum KeyProvider {
     Passphrase(Secret),
-    AwsKms(Box<KmsKey>),
+    Service(Box<KeyService>),
+}
+
+/// One that unwraps a state's data key.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub enum KeyService {
+    Aws(Box<KmsKey>),
+    Google(GoogleKey),
+    Azure(AzureKey),
+    Bao(BaoKey),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct GoogleKey {
+    pub name: String,
+    /// In base64.
+    pub aad: Option<String>,
+    pub endpoint: Url,
+    pub access: GoogleAccess,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct AzureKey {
+    pub vault: Url,
+    pub name: String,
+    pub access: EntraAccess,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct BaoKey {
+    pub address: Url,
+    pub engine: String,
+    pub name: String,
+    pub token: Secret,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -50,7 +85,7 @@ impl Encryption {
         }
         match encryption.keys.len() {
             1..=MAX_KEYS => Some(encryption),
-            _ => field.must_be("one to eight keys, each a `passphrase` or an `aws_kms`"),
+            _ => field.must_be("one to eight keys, such as a `passphrase` or an `aws_kms`"),
         }
     }
 }
@@ -63,7 +98,10 @@ impl Item {
         });
         let (_, item) = record.variant(&[
             ("passphrase", |field| Secret::read(field).map(KeyProvider::Passphrase).map(Self::key)),
-            ("aws_kms", |field| field.record(KmsKey::read).map(KeyProvider::AwsKms).map(Self::key)),
+            ("aws_kms", |field| Self::service(field, KeyService::aws)),
+            ("gcp_kms", |field| Self::service(field, KeyService::google)),
+            ("azure_vault", |field| Self::service(field, KeyService::azure)),
+            ("openbao", |field| Self::service(field, KeyService::bao)),
             ("unencrypted", |field| field.flag().map(Self::Unencrypted)),
         ])?;
         Some(match item {
@@ -72,16 +110,67 @@ impl Item {
         })
     }
 
+    fn service(field: Field, read: fn(&mut Record) -> Option<KeyService>) -> Option<Self> {
+        let service = field.record(|record| {
+            pasted::KEY_PROVIDER.settle(record);
+            read(record)
+        });
+        Some(Self::key(KeyProvider::Service(service?.into())))
+    }
+
     fn key(provider: KeyProvider) -> Self {
         Self::Key(StateKey { provider, alias: None, aad: Vec::new() })
     }
 }
 
-impl KmsKey {
-    fn read(record: &mut Record) -> Option<Box<Self>> {
-        // Only a writer needs it. It is accepted so that a key provider block can be copied.
-        record.optional("key_spec", Field::text);
+impl KeyService {
+    fn aws(record: &mut Record) -> Option<Self> {
         let id = record.optional("kms_key_id", Field::text);
-        Some(Box::new(Self { id, access: AwsAccess::read(record, &["kms"]) }))
+        Some(Self::Aws(KmsKey { id, access: AwsAccess::read(record, &["kms"]) }.into()))
     }
+
+    fn google(record: &mut Record) -> Option<Self> {
+        let endpoint = record.optional("kms_custom_endpoint", |field| field.url(UrlRule::HTTPS));
+        Some(Self::Google(GoogleKey {
+            aad: record.optional("additional_authenticated_data", Field::text),
+            access: GoogleAccess::read(record),
+            name: record.required("kms_encryption_key", path)?,
+            endpoint: endpoint.or_else(|| "https://cloudkms.googleapis.com/v1/".parse().ok())?,
+        }))
+    }
+
+    fn azure(record: &mut Record) -> Option<Self> {
+        let (vault, name) = (
+            record.required("vault_uri", |field| field.url(UrlRule::HTTPS_ORIGIN)),
+            record.required("vault_key_name", path),
+        );
+        Some(Self::Azure(AzureKey {
+            access: EntraAccess::read(record),
+            vault: vault?,
+            name: name?,
+        }))
+    }
+
+    fn bao(record: &mut Record) -> Option<Self> {
+        let (address, name) = (
+            record.required("address", |field| field.url(UrlRule::HTTPS_ORIGIN)),
+            record.required("key_name", path),
+        );
+        Some(Self::Bao(BaoKey {
+            engine: record.optional("transit_engine_path", path).unwrap_or("transit".into()),
+            token: record
+                .optional("token", Secret::read)
+                .unwrap_or(Secret::Env("BAO_TOKEN".into())),
+            address: address?,
+            name: name?,
+        }))
+    }
+}
+
+fn path(field: Field) -> Option<String> {
+    let path = |text: &str| {
+        Some(text.trim_matches('/').to_owned())
+            .filter(|path| path.split('/').all(super::is_segment))
+    };
+    field.parsed("a name or path with no empty, `.` or `..` part", path)
 }

@@ -5,7 +5,9 @@ use url::Url;
 
 use crate::policy::syntax::{Field, Record, Secret, UrlRule};
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, strum::IntoStaticStr, strum::VariantArray)]
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, Hash, strum::IntoStaticStr, strum::VariantArray,
+)]
 #[strum(serialize_all = "lowercase")]
 pub enum AzureCloud {
     #[default]
@@ -15,7 +17,7 @@ pub enum AzureCloud {
 }
 
 /// A field that is `None` comes from the variables that AKS gives to a pod with a workload identity.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct EntraAccess {
     pub cloud: AzureCloud,
     pub authority_host: Option<Url>,
@@ -24,11 +26,13 @@ pub struct EntraAccess {
     pub proof: Option<EntraProof>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum EntraProof {
     ClientSecret(Secret),
     /// A token of an issuer that the application trusts.
     FederatedToken(Secret),
+    /// The machine's own, from this endpoint or else from the platform's.
+    ManagedIdentity(Option<Url>),
 }
 
 impl EntraAccess {
@@ -40,10 +44,12 @@ impl EntraAccess {
                     && text.bytes().all(is_plain)
             })
         };
-        // The credential says all that these do. They are accepted so that a block can be copied.
-        for flag in ["use_azuread_auth", "use_oidc", "use_aks_workload_identity"] {
-            record.optional(flag, Field::flag);
-        }
+        super::pasted::ENTRA.settle(record);
+        let endpoint = record.optional("msi_endpoint", |field| field.url(UrlRule::ANY));
+        let managed = record
+            .optional("use_msi", Field::flag)
+            .filter(|on| *on)
+            .map(|_| EntraProof::ManagedIdentity(endpoint));
         Self {
             cloud: record
                 .optional("environment", |field| field.choice(AzureCloud::VARIANTS))
@@ -51,13 +57,18 @@ impl EntraAccess {
             authority_host: record.optional("authority_host", |field| field.url(UrlRule::HTTPS)),
             tenant_id: record.optional("tenant_id", id),
             client_id: record.optional("client_id", id),
-            proof: record.at_most_one(&[
-                ("client_secret", |field| Secret::read(field).map(EntraProof::ClientSecret)),
-                ("oidc_token", |field| Secret::read(field).map(EntraProof::FederatedToken)),
-                ("oidc_token_file_path", |field| {
-                    field.path().map(Secret::File).map(EntraProof::FederatedToken)
-                }),
-            ]),
+            proof: record
+                .at_most_one(&[
+                    ("client_secret_file_path", |field| {
+                        Secret::at_path(field).map(EntraProof::ClientSecret)
+                    }),
+                    ("client_secret", |field| Secret::read(field).map(EntraProof::ClientSecret)),
+                    ("oidc_token", |field| Secret::read(field).map(EntraProof::FederatedToken)),
+                    ("oidc_token_file_path", |field| {
+                        Secret::at_path(field).map(EntraProof::FederatedToken)
+                    }),
+                ])
+                .or(managed),
         }
     }
 }

@@ -23,7 +23,7 @@ impl HcpSource {
         let chosen = super::workspace(record);
         let workspace = record.required("workspaces", |field| {
             let given = field.record(|record| {
-                record.optional("project", Field::text);
+                super::pasted::HCP_WORKSPACES.settle(record);
                 record.variant(&[("name", name), ("prefix", name)])
             });
             match (given?, chosen) {

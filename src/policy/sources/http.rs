@@ -29,7 +29,7 @@ pub struct HttpSource {
     pub gitlab_lock: bool,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct ClientTls {
     /// Root certificates that replace the system's.
     pub roots: Option<Secret>,
@@ -65,8 +65,10 @@ impl HttpSource {
         let tls = ClientTls::read(
             record,
             ["client_ca_certificate_pem", "client_certificate_pem", "client_private_key_pem"],
+            Secret::read,
         );
         let gitlab_lock = record.optional("gitlab_lock", Field::flag).unwrap_or(true);
+        super::pasted::HTTP.settle(record);
         for key in IGNORED_HTTP_KEYS {
             record.optional(key, Field::text);
         }
@@ -82,10 +84,13 @@ impl HttpSource {
 }
 
 impl ClientTls {
-    pub(super) fn read(record: &mut Record, [roots, certificate, key]: [&'static str; 3]) -> Self {
-        let roots = record.optional(roots, Secret::read);
-        let given =
-            [certificate, key].map(|key| record.get(key).map(|field| (field, Secret::read(field))));
+    pub(super) fn read(
+        record: &mut Record,
+        [roots, certificate, key]: [&'static str; 3],
+        read: fn(Field) -> Option<Secret>,
+    ) -> Self {
+        let roots = record.optional(roots, read);
+        let given = [certificate, key].map(|key| record.get(key).map(|field| (field, read(field))));
         let identity = match given {
             [None, None] => None,
             [Some((_, certificate)), Some((_, key))] => certificate.zip(key).map(Into::into),

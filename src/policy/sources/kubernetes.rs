@@ -8,7 +8,7 @@ use super::ClientTls;
 use crate::policy::syntax::{Field, Record, Secret, UrlRule};
 
 /// What is given here counts over the kubeconfig, or over the pod's service account.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct KubernetesAccess {
     pub config_paths: Vec<PathBuf>,
     pub config_context: Option<String>,
@@ -16,6 +16,40 @@ pub struct KubernetesAccess {
     pub host: Option<Url>,
     pub token: Option<Secret>,
     pub tls: ClientTls,
+}
+
+/// A state in Secrets.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct KubernetesSource {
+    pub namespace: String,
+    pub suffix: String,
+    pub workspace: String,
+    pub access: KubernetesAccess,
+}
+
+impl KubernetesSource {
+    pub(super) fn read(record: &mut Record) -> Option<Self> {
+        super::pasted::KUBERNETES.settle(record);
+        let part = |field: Field| {
+            field.text_where(
+                "a part of a Secret's name: small letters, digits, `.` and `-`",
+                KubernetesAccess::is_object_name,
+            )
+        };
+        Some(Self {
+            namespace: record
+                .optional("namespace", KubernetesAccess::namespace)
+                .unwrap_or("default".into()),
+            workspace: record.optional("workspace", part).unwrap_or("default".into()),
+            access: KubernetesAccess::read(record),
+            suffix: record.required("secret_suffix", part)?,
+        })
+    }
+
+    /// That of its first Secret.
+    pub fn name(&self) -> String {
+        super::places::secret_name(&self.workspace, &self.suffix)
+    }
 }
 
 impl KubernetesAccess {
@@ -31,6 +65,7 @@ impl KubernetesAccess {
             tls: ClientTls::read(
                 record,
                 ["cluster_ca_certificate", "client_certificate", "client_key"],
+                Secret::read,
             ),
         }
     }

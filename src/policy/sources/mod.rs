@@ -2,26 +2,31 @@
 
 mod aws;
 mod azurerm;
+mod consul;
 mod encryption;
 mod entra;
 mod gcs;
 mod hcp;
 mod http;
 mod kubernetes;
+pub(super) mod pasted;
 mod pg;
 mod places;
 mod queue;
 
 use std::path::PathBuf;
 
-pub use aws::AwsAccess;
+pub use aws::{AssumeRole, AwsAccess, AwsKeys};
 pub use azurerm::{AzureSource, BlobCredential};
-pub use encryption::{Encryption, KeyProvider, KmsKey, StateKey};
+pub use consul::ConsulSource;
+pub use encryption::{
+    AzureKey, BaoKey, Encryption, GoogleKey, KeyProvider, KeyService, KmsKey, StateKey,
+};
 pub use entra::{AzureCloud, EntraAccess, EntraProof};
-pub use gcs::{GcsSource, GoogleCredential};
+pub use gcs::{GcsSource, GoogleAccess, GoogleCredential};
 pub use hcp::HcpSource;
 pub use http::{ClientTls, GitLabState, HttpSource, IGNORED_HTTP_KEYS};
-pub use kubernetes::KubernetesAccess;
+pub use kubernetes::{KubernetesAccess, KubernetesSource};
 pub use pg::PgSource;
 pub use places::{Whereabouts, plain_path};
 pub use queue::EventQueue;
@@ -37,6 +42,8 @@ pub enum Source {
     Http(Box<HttpSource>),
     Pg(Box<PgSource>),
     Hcp(Box<HcpSource>),
+    Consul(Box<ConsulSource>),
+    Kubernetes(Box<KubernetesSource>),
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -72,6 +79,12 @@ impl Source {
                 ("http", |field| field.record(HttpSource::read).map(Box::new).map(Self::Http)),
                 ("pg", |field| field.record(PgSource::read).map(Box::new).map(Self::Pg)),
                 ("hcp", |field| field.record(HcpSource::read).map(Box::new).map(Self::Hcp)),
+                ("consul", |field| {
+                    field.record(ConsulSource::read).map(Box::new).map(Self::Consul)
+                }),
+                ("kubernetes", |field| {
+                    field.record(KubernetesSource::read).map(Box::new).map(Self::Kubernetes)
+                }),
             ])
         });
         variant.map(|(_, source)| source)
@@ -89,6 +102,16 @@ impl Source {
             Self::Http(http) => http.location(),
             Self::Pg(pg) => pg.location(),
             Self::Hcp(hcp) => hcp.location(),
+            Self::Consul(consul) => format!(
+                "{} at {}{}",
+                self.place(),
+                consul.address,
+                consul.datacenter.as_deref().unwrap_or_default()
+            ),
+            Self::Kubernetes(secret) => match secret.access.cluster() {
+                Some(cluster) => format!("{} in {cluster}", self.place()),
+                None => self.place(),
+            },
         }
     }
 
@@ -99,7 +122,7 @@ impl Source {
             Self::S3(s3) => Some(s3.key.clone()),
             Self::Azure(blob) => Some(blob.key.clone()),
             Self::Gcs(gcs) => Some(gcs.key.clone()),
-            Self::Http(_) | Self::Pg(_) | Self::Hcp(_) => None,
+            _ => None,
         }
     }
 
@@ -110,7 +133,7 @@ impl Source {
             Self::S3(s3) => s3.key = key.to_owned(),
             Self::Azure(blob) => blob.key = key.to_owned(),
             Self::Gcs(gcs) => gcs.key = key.to_owned(),
-            Self::Http(_) | Self::Pg(_) | Self::Hcp(_) => {}
+            _ => {}
         }
         source
     }
@@ -159,7 +182,9 @@ impl S3Source {
         });
         let prefix = record.optional("workspace_key_prefix", Field::text_or_empty);
         let workspace = workspace(record);
-        let use_path_style = record.optional("use_path_style", Field::flag).unwrap_or(false);
+        let older = record.take("force_path_style").and_then(Field::flag);
+        let use_path_style =
+            record.optional("use_path_style", Field::flag).or(older).unwrap_or(false);
         let use_lockfile = record.optional("use_lockfile", Field::flag).unwrap_or(true);
         let dynamodb_table = record.optional("dynamodb_table", Field::text);
         let sse_customer_key = record.optional("sse_customer_key", Secret::read);

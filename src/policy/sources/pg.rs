@@ -16,11 +16,7 @@ impl PgSource {
         let schema = record.optional("schema_name", Field::text);
         let table = record.optional("table_name", Field::text);
         let workspace = super::workspace(record);
-        // Outcrop creates nothing. These are accepted so that a backend block can be copied.
-        for flag in ["skip_schema_creation", "skip_table_creation", "skip_index_creation"] {
-            record.optional(flag, Field::flag);
-        }
-        record.optional("index_name", Field::text);
+        super::pasted::PG.settle(record);
         Some(Self {
             conn_str: conn_str?,
             schema: schema.unwrap_or("terraform_remote_state".into()),

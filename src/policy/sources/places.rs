@@ -104,6 +104,18 @@ impl Whereabouts {
                     key: None,
                 }
             }
+            "consul" => Self {
+                place: format!("consul:{}", consul_key(&given.required("path")?, workspace)),
+                key: None,
+            },
+            "kubernetes" => {
+                let name =
+                    secret_name(workspace.unwrap_or("default"), &given.segment("secret_suffix")?);
+                Self {
+                    place: format!("kubernetes:{}/{name}", given.or("namespace", "default")),
+                    key: None,
+                }
+            }
             "remote" | "cloud" | "hcp" => {
                 let host = hcp::origin(&given.or("hostname", "app.terraform.io"))
                     .ok_or("`hostname` is no host")?;
@@ -130,7 +142,7 @@ impl Whereabouts {
             }
             _ => {
                 return Err(
-                    "the backend must be s3, azurerm, gcs, http, pg, remote or local".into()
+                    "the backend must be s3, azurerm, gcs, http, pg, consul, kubernetes, remote or local".into()
                 );
             }
         };
@@ -148,6 +160,10 @@ impl Source {
     pub fn place(&self) -> String {
         match self {
             Self::Local(local) => plain_path(&local.path).display().to_string(),
+            Self::Consul(consul) => format!("consul:{}", consul.path),
+            Self::Kubernetes(secret) => {
+                format!("kubernetes:{}/{}", secret.namespace, secret.name())
+            }
             _ => self.location(),
         }
     }
@@ -188,6 +204,15 @@ impl Source {
                     ("workspace", pg.workspace.clone()),
                 ],
             ),
+            Self::Consul(consul) => ("consul", vec![("path", consul.path.clone())]),
+            Self::Kubernetes(secret) => {
+                let values =
+                    [&secret.namespace, &secret.suffix, &secret.workspace].map(String::clone);
+                (
+                    "kubernetes",
+                    ["namespace", "secret_suffix", "workspace"].into_iter().zip(values).collect(),
+                )
+            }
             Self::Hcp(hcp) => {
                 let values =
                     [hcp.host.authority(), &hcp.organization, &hcp.workspace].map(str::to_owned);
@@ -238,6 +263,14 @@ pub(super) fn gcs_key(prefix: &str, workspace: Option<&str>) -> String {
 
 pub(super) fn blob_key(key: &str, workspace: Option<&str>) -> String {
     workspace.map_or(key.to_owned(), |name| format!("{key}env:{name}"))
+}
+
+pub(super) fn consul_key(path: &str, workspace: Option<&str>) -> String {
+    workspace.map_or(path.to_owned(), |name| format!("{path}-env:{name}"))
+}
+
+pub(super) fn secret_name(workspace: &str, suffix: &str) -> String {
+    format!("tfstate-{workspace}-{suffix}")
 }
 
 pub(super) fn prefixed(prefix: &str, workspace: &str) -> String {
@@ -309,6 +342,16 @@ mod tests {
                 json!({"http": {"address": "https://host/s"}}),
                 "https://host/s",
             ),
+            (
+                "consul?path=a/b&workspace=w",
+                json!({"consul": {"address": "c:8500", "path": "a/b", "workspace": "w"}}),
+                "consul:a/b-env:w",
+            ),
+            (
+                "kubernetes?secret_suffix=s",
+                json!({"kubernetes": {"secret_suffix": "s"}}),
+                "kubernetes:default/tfstate-default-s",
+            ),
             ("pg?", json!({"pg": {"conn_str": token}}), "pg:terraform_remote_state.states/default"),
             (
                 "remote?organization=o&workspaces.prefix=net-&workspace=net-prod",
@@ -335,7 +378,7 @@ mod tests {
             ("local?path=../a", "absolute"),
             ("http?address=https://u:p@host/s", "no user or password"),
             ("remote?organization=o&workspaces.name=n&workspace=w", "alone"),
-            ("consul?path=p", "must be s3"),
+            ("oss?path=p", "must be s3"),
         ] {
             assert!(place(address).unwrap_err().contains(cause), "{address}");
         }

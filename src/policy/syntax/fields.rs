@@ -278,6 +278,11 @@ impl<'a> Record<'a> {
         self.present.iter().find(|field| field.key == key).copied()
     }
 
+    /// For a key that is accepted, and that no advice should offer.
+    pub fn take(&mut self, key: &str) -> Option<Field<'a>> {
+        Some(self.present.remove(self.present.iter().position(|field| field.key == key)?))
+    }
+
     pub fn optional<T>(
         &mut self,
         key: &'static str,

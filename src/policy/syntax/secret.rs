@@ -5,13 +5,26 @@ use std::path::PathBuf;
 
 use super::fields::Field;
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Secret {
     Env(String),
     File(PathBuf),
 }
 
 impl Secret {
+    /// The variable or the path.
+    pub fn name(&self) -> Option<&str> {
+        match self {
+            Self::Env(name) => Some(name),
+            Self::File(path) => path.to_str(),
+        }
+    }
+
+    /// For a key whose value is a file's path.
+    pub(in crate::policy) fn at_path(field: Field) -> Option<Self> {
+        field.path().map(Self::File)
+    }
+
     pub(in crate::policy) fn read(field: Field) -> Option<Self> {
         if !field.is_map() {
             return field

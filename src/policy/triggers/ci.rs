@@ -55,6 +55,7 @@ pub struct Atlantis {
     pub token: Secret,
     pub repository: String,
     pub git_ref: String,
+    pub base_branch: Option<String>,
     /// As Atlantis spells it.
     pub vcs: &'static str,
     pub projects: Vec<String>,
@@ -177,6 +178,7 @@ impl Atlantis {
             let token = record.required("token", Secret::read);
             let repository = record.required("repository", Field::text);
             let git_ref = record.required("ref", Field::text);
+            let base_branch = record.optional("base_branch", Field::text);
             let hosts = [("github", "Github"), ("gitlab", "Gitlab")];
             let vcs = record.optional("vcs", |field| field.one_of(&hosts)).unwrap_or("Github");
             let projects = record.list("projects", Field::text);
@@ -186,7 +188,7 @@ impl Atlantis {
                 return field.fail("`atlantis` needs `projects` or `paths`, to know what to plan");
             }
             let (url, token, repository, git_ref) = (url?, token?, repository?, git_ref?);
-            Some(Self { url, token, repository, git_ref, vcs, projects, paths })
+            Some(Self { url, token, repository, git_ref, base_branch, vcs, projects, paths })
         })
     }
 
