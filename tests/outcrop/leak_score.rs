@@ -1,9 +1,10 @@
-//! The leak guard's results on labelled states. `docs/leak-guard.md` publishes these figures.
+//! The leak guard's results on labelled states. `docs/leak-guard.md` publishes the blind set's.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::support::{outcrop, project_path, run};
+use crate::support::{Site, outcrop, project_path, run};
 
 /// Each is a count of withheld outputs, and of all outputs with that label.
 #[derive(Debug, Default, PartialEq)]
@@ -41,6 +42,43 @@ fn score(folder: &str) -> Score {
     score
 }
 
+/// For states that are masked with `¦`, so that no scanner takes them for a leak, and labelled in
+/// `labels.tsv`. Also counts the warnings.
+fn score_masked(folder: &str) -> (Score, usize) {
+    let (site, folder) = (Site::new(), project_path(folder));
+    let labels = fs::read_to_string(folder.join("labels.tsv")).unwrap();
+    let (mut score, mut warnings, mut states) = (Score::default(), 0, BTreeMap::new());
+    for line in labels.lines().skip(1) {
+        let [state, name, label, kind] = Vec::from_iter(line.split('\t'))[..] else {
+            panic!("not four columns: {line}");
+        };
+        let inspected = states.entry(state).or_insert_with(|| {
+            let masked = fs::read_to_string(folder.join(format!("{state}.masked"))).unwrap();
+            site.write(state, masked.replace('¦', ""));
+            run(&mut site.outcrop(&["inspect", "--json", state])).json()
+        });
+        let is_withheld = inspected["withheld"][name] == "suspected_secret";
+        assert!(is_withheld || inspected["values"].get(name).is_some(), "{line}");
+        let is_found =
+            inspected["findings"].as_array().unwrap().iter().any(|found| found["output"] == name);
+        warnings += usize::from(is_found && !is_withheld);
+        let is_a_leak = label == "leak";
+        let counts = if is_a_leak { &mut score.leaks } else { &mut score.harmless };
+        *counts = (counts.0 + usize::from(is_withheld), counts.1 + 1);
+        if is_withheld != is_a_leak {
+            println!("wrong: {name} ({kind}) in {state}");
+        }
+    }
+    (score, warnings)
+}
+
+#[test]
+fn the_blind_set_scores_as_published() {
+    let (score, warnings) = score_masked("tests/unseen/everyday");
+    assert_eq!(score, Score { leaks: (99, 102), harmless: (2, 298) });
+    assert_eq!(warnings, 0);
+}
+
 #[test]
 fn the_labelled_samples_come_out_right() {
     let Score { leaks: (caught, leaks), harmless: (withheld, harmless) } =
@@ -50,16 +88,16 @@ fn the_labelled_samples_come_out_right() {
 }
 
 #[test]
-fn the_first_set_that_the_rules_were_tuned_on_scores_as_published() {
+fn the_first_set_that_the_rules_were_tuned_on_keeps_its_score() {
     assert_eq!(score("tests/unseen/first"), Score { leaks: (122, 122), harmless: (2, 138) });
 }
 
 #[test]
-fn the_second_set_that_the_rules_were_tuned_on_scores_as_published() {
+fn the_second_set_that_the_rules_were_tuned_on_keeps_its_score() {
     assert_eq!(score("tests/unseen/second"), Score { leaks: (68, 68), harmless: (6, 84) });
 }
 
 #[test]
-fn the_third_set_that_the_rules_were_tuned_on_scores_as_published() {
+fn the_third_set_that_the_rules_were_tuned_on_keeps_its_score() {
     assert_eq!(score("tests/unseen/third"), Score { leaks: (90, 90), harmless: (0, 120) });
 }
