@@ -101,23 +101,27 @@ async fn hcp_gets_a_run_that_never_applies_by_itself() {
 }
 
 #[tokio::test]
-async fn a_failed_atlantis_plan_is_delivered_and_a_failed_atlantis_is_retried() {
+async fn a_failed_atlantis_plan_is_delivered_and_one_that_never_ran_is_retried() {
     let ci = CiServer::start();
     let error = |body: Value| Reply::status(500).body(body.to_string());
     for failed_plan in [
-        json!({"ProjectResults": [{"Failure": "CANARY of a plan"}]}),
+        json!({"ProjectResults": [{"Error": {}, "Failure": "", "PlanSuccess": null, "RepoRelDir": "CANARY"}]}),
         json!({"error": {"message": "plan had errors", "details": "CANARY of a plan"}}),
     ] {
         ci.answer_next(error(json!({"error": "cannot clone CANARY"})));
+        let locked =
+            json!({"ProjectResults": [{"Error": null, "Failure": "CANARY: locked by pull #7"}]});
+        ci.answer_next(error(locked));
         ci.answer_next(error(failed_plan));
-        let more = json!({"vcs": "gitlab", "paths": [{"directory": "stacks/app"}]});
+        let more =
+            json!({"vcs": "gitlab", "base_branch": "main", "paths": [{"directory": "stacks/app"}]});
         let (plan, delivery) = plan_of(&ci, trigger(&ci, "atlantis", more)).await;
         let expected = json!({
-            "Repository": "acme/payments", "Ref": "main", "Type": "Gitlab", "Projects": ["prod"],
+            "Repository": "acme/payments", "Ref": "main", "Type": "Gitlab", "Projects": ["prod"], "base_branch": "main",
             "Paths": [{"Directory": "stacks/app", "Workspace": "default"}],
         });
         assert_eq!(plan, expected);
-        assert_eq!(delivery["attempt_count"], 2);
+        assert_eq!(delivery["attempt_count"], 3);
         assert!(delivery["reason"].to_string().contains("the plan ran and failed"), "{delivery}");
     }
 }

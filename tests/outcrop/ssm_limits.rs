@@ -152,3 +152,11 @@ async fn a_deleted_name_is_not_recreated_too_soon_and_delays_no_other() {
     ssm.wait_for_values(APP, json!({"flaps": "2", "steady": "2"})).await;
     assert_eq!(ssm.errors(), [""; 0]);
 }
+
+#[tokio::test]
+async fn the_advanced_tier_can_be_asked_for() {
+    let (site, ssm) = mirrored(&json!({"small": "x"}), json!({"tier": "advanced"}));
+    let _server = site.serve().await;
+    ssm.wait_for_values(APP, json!({"small": "x"})).await;
+    assert!(ssm.parameter(&format!("{APP}/small")).advanced);
+}

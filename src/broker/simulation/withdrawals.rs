@@ -39,30 +39,30 @@ fn a_check_that_began_under_a_laxer_policy_does_not_release_under_a_stricter_one
 #[test]
 fn a_withdrawal_does_not_wait_for_a_slow_lock_probe() {
     run(0, async {
-        let (site, server) = Site::running(json!({}), &[("token", SECRET), ("vpc", "one")]).await;
+        let (site, server) = Site::running(json!({}), &[("value", SECRET), ("vpc", "one")]).await;
         site.world.conditions.lock().probe_time = Duration::from_secs(25);
-        site.world.write("network", &state(2, &[("!token", SECRET), ("vpc", "one")]));
-        assert!(!server.read_stale(None).await.contains_key("token"));
+        site.world.write("network", &state(2, &[("!value", SECRET), ("vpc", "one")]));
+        assert!(!server.read_stale(None).await.contains_key("value"));
         pass(1.0).await;
-        assert_eq!(site.world.mirrored("/app/network/token"), None);
+        assert_eq!(site.world.mirrored("/app/network/value"), None);
         let stored = server.0.store.release("network", 1).await.unwrap().unwrap();
-        assert!(!stored.outputs.shared().contains_key("token"));
+        assert!(!stored.outputs.shared().contains_key("value"));
     });
 }
 
 #[test]
 fn a_withdrawal_does_not_wait_for_the_database() {
     run(0, async {
-        let (site, server) = Site::running(json!({}), &[("token", SECRET), ("vpc", "one")]).await;
+        let (site, server) = Site::running(json!({}), &[("value", SECRET), ("vpc", "one")]).await;
         server.read().await.unwrap();
         pass(1.0).await;
         let writer = server.0.store.trigger_writes().await.unwrap();
-        site.world.write("network", &state(2, &[("!token", SECRET), ("vpc", "one")]));
+        site.world.write("network", &state(2, &[("!value", SECRET), ("vpc", "one")]));
         stand_while(&server.0.store, Store::is_reading);
         for release in [None, Some(1)] {
             assert_eq!(Vec::from_iter(server.read_stale(release).await.into_keys()), ["vpc"]);
         }
-        assert_eq!(site.world.mirrored("/app/network/token"), None);
+        assert_eq!(site.world.mirrored("/app/network/value"), None);
 
         stand_while(&server.0.store, Store::is_busy);
         drop(writer);
@@ -74,12 +74,12 @@ fn a_withdrawal_does_not_wait_for_the_database() {
 #[test]
 fn a_read_that_a_withdrawal_overtakes_is_refused() {
     run(0, async {
-        let (site, server) = Site::running(json!({}), &[("token", SECRET)]).await;
+        let (site, server) = Site::running(json!({}), &[("value", SECRET)]).await;
         let (reads, session) = (&server.0.reads, server.session().await);
         let reading = reads.read(&session, "network", None, Query::fresh()).await.unwrap();
-        site.write_policy(&policy(json!({"withhold": ["token"]})));
+        site.write_policy(&policy(json!({"withhold": ["value"]})));
         pass(2.0).await;
-        let noted = reads.note_read(&reading, &["token"]).await;
+        let noted = reads.note_read(&reading, &["value"]).await;
         assert!(
             matches!(noted, Err(Refusal::Unconfirmed(doubt)) if doubt.code == "withdrawn_meanwhile")
         );
@@ -89,9 +89,9 @@ fn a_read_that_a_withdrawal_overtakes_is_refused() {
 #[test]
 fn a_stop_does_not_lose_a_withdrawal_that_a_check_has_yet_to_commit() {
     run(0, async {
-        let (site, server) = Site::running(json!({}), &[("token", SECRET), ("vpc", "one")]).await;
+        let (site, server) = Site::running(json!({}), &[("value", SECRET), ("vpc", "one")]).await;
         site.world.conditions.lock().probe_time = Duration::from_secs(25);
-        site.world.write("network", &state(2, &[("!token", SECRET), ("vpc", "one")]));
+        site.world.write("network", &state(2, &[("!value", SECRET), ("vpc", "one")]));
         tokio::time::timeout(Duration::from_secs(1), server.read()).await.unwrap_err();
         server.stop().await;
 

@@ -137,6 +137,9 @@ pub fn advised_pins(issuer: &str) -> Option<Pins> {
             ("aud", Between("us-", &[':'])),
             ("aud", Between("eu-", &[':'])),
             ("aud", Between("ap-", &[':'])),
+            ("aud", Between("ca-", &[':'])),
+            ("aud", Between("sa-", &[':'])),
+            ("aud", Between("me-", &[':'])),
         ],
         "oidc-configuration.audit-log.githubusercontent.com"
         | "sandboxes.cloud"

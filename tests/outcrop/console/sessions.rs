@@ -164,9 +164,15 @@ async fn an_id_token_must_be_for_this_client_and_this_sign_in() {
         let (authorize, redeem) = (format!("{url}/authorize"), format!("{url}/token"));
         let token = handed_out.lock().unwrap().clone();
         Reply::json(&match request.path.as_str() {
-            "/token" => json!({"access_token": "a", "token_type": "Bearer", "id_token": token}),
+            // As Entra's v1 endpoint writes its number, and as Okta's own server keeps the groups.
+            "/token" => {
+                json!({"access_token": "a", "token_type": "Bearer", "expires_in": "3599", "id_token": token})
+            }
+            "/me" if request.header("authorization") == "Bearer a" => {
+                json!({"sub": "sre", "groups": ["platform"]})
+            }
             _ => {
-                json!({"issuer": url, "authorization_endpoint": authorize, "token_endpoint": redeem})
+                json!({"issuer": url, "authorization_endpoint": authorize, "token_endpoint": redeem, "userinfo_endpoint": format!("{url}/me")})
             }
         })
     });
@@ -180,7 +186,7 @@ async fn an_id_token_must_be_for_this_client_and_this_sign_in() {
     site.declare(
         "operators",
         "people",
-        json!({"identities": [{"issuer": "sso", "claims": {"sub": "sre"}}]}),
+        json!({"identities": [{"issuer": "sso", "claims": {"groups": "platform"}}]}),
     );
     let settings =
         "console: { url: 'https://o.example', oidc: { issuer: sso, client_id: console } }";
@@ -194,6 +200,7 @@ async fn an_id_token_must_be_for_this_client_and_this_sign_in() {
         (&issuer, json!({"aud": "outcrop"}), "", Some("another audience")),
         (&issuer, json!({"azp": "another"}), "", Some("another client")),
         (&issuer, json!({"exp": now() - 600}), "", Some("expired")),
+        (&issuer, json!({"sub": "another"}), "", Some("about someone else")),
         (&impostor, json!({}), "", Some("not signed by a key")),
     ] {
         let start = Visitor::stranger().get(&server, "sign-in/start").await;

@@ -171,3 +171,17 @@ fn a_mirror_that_is_sent_to_another_server_is_a_difference() {
     let expected = "ssm > endpoints > ssm was not set and is now https://ssm.test";
     assert!(printed.contains(expected), "{printed}");
 }
+
+#[test]
+fn no_key_is_overlooked() {
+    let hook = "    triggers: { webhook: { url: 'https://ci.test/hook/private', secret: { env: S } } }\n    mirrors:";
+    for (from, to, expected) in [
+        ("withhold:", "holds: [], withhold:", "holds"),
+        ("    mirrors:", hook, "triggers > webhook > webhook > url"),
+        ("region: eu-west-1", "region: eu-west-1, profile: other", "profile"),
+        ("    reads:", "    produces: 'app-*'\n    reads:", "produces"),
+    ] {
+        let printed = diff(&[(from, to)], &[]).failure();
+        assert!(printed.contains(expected) && !printed.contains("hook/private"), "{printed}");
+    }
+}

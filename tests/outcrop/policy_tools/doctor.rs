@@ -176,3 +176,32 @@ fn a_silent_source_shows_progress_and_is_given_up() {
     assert!(finished.stderr.contains("still trying; checks done: "), "{finished:?}");
     assert_check(&findings(finished), "silent", "problem", "raise --timeout");
 }
+
+#[test]
+fn write_tries_each_permission_and_leaves_nothing() {
+    let Estate { site, ssm, .. } = Estate::granting(&["vpc_id"]);
+    assert_check(
+        &doctor(&site, &["--write", "--json"]).json(),
+        "payments/ssm",
+        "ok",
+        "created, overwrote and deleted",
+    );
+    let operations = Vec::from_iter(ssm.writes().into_iter().map(|call| call.operation));
+    assert_eq!(
+        operations,
+        ["PutParameter", "PutParameter", "AddTagsToResource", "DeleteParameter"]
+    );
+    assert_eq!(ssm.values(""), json!({}));
+
+    for (error, advice) in
+        [("AccessDeniedException", "PutParameter"), ("ParameterLimitExceeded", "`tier: advanced`")]
+    {
+        ssm.refuse_writes(Some(error));
+        assert_check(
+            &findings(doctor(&site, &["--write", "--json"])),
+            "payments/ssm",
+            "problem",
+            advice,
+        );
+    }
+}

@@ -57,3 +57,60 @@ fn broad_entries_are_told_from_narrow_ones() {
         );
     }
 }
+
+#[tokio::test]
+async fn an_identity_that_admits_a_platforms_other_customers_is_loud_and_still_loads() {
+    for (url, claims, missing) in [
+        (
+            "https://agent.buildkite.com",
+            json!({"pipeline_slug": "payments"}),
+            Some("organization_id"),
+        ),
+        (
+            "https://agent.buildkite.com",
+            json!({"sub": "organization:acme:pipeline:payments:*"}),
+            None,
+        ),
+        ("https://accounts.google.com", json!({"email": "pay*@gmail.com"}), Some("hd")),
+        ("https://accounts.google.com", json!({"email": "ci@acme.iam.gserviceaccount.com"}), None),
+        ("https://scalr.io", json!({"scalr_workspace_name": "payments"}), Some("scalr_account_id")),
+    ] {
+        let site = Site::with_network();
+        site.operator("platform");
+        site.declare(
+            "issuers",
+            "shared",
+            json!({"url": url, "audience": "outcrop", "jwks_file": "../jwks.json"}),
+        );
+        site.declare(
+            "consumers",
+            "app",
+            json!({"identities": {"issuer": "shared", "claims": claims}}),
+        );
+        let warnings = policy(&site, "check", &["--json"]).json()["warnings"].to_string();
+        assert_eq!(warnings.contains("ANYONE"), missing.is_some(), "{claims}: {warnings}");
+        if let Some(claim) = missing {
+            site.serve().await.wait_for_status(&format!("a claim such as `{claim}`")).await;
+        }
+    }
+}
+
+#[test]
+fn a_trigger_that_would_block_or_be_refused_is_named() {
+    let token = json!({"env": "TOKEN"});
+    let hcp = json!({"hcp": {"workspace_id": "ws-9", "token": token}});
+    let atlantis = json!({"atlantis": {"url": "https://atlantis.test", "token": token, "repository": "a/b", "ref": "v1.2.0", "projects": "p"}});
+    for (mut trigger, key, value) in
+        [(hcp, "/hcp/plan_only", json!(false)), (atlantis, "/atlantis/base_branch", json!("main"))]
+    {
+        let [_, kind, key] = key.split('/').collect::<Vec<_>>()[..] else { panic!() };
+        let warnings = |trigger: &serde_json::Value| {
+            let site = Site::with_network();
+            site.consumer("app", json!({"reads": {"network": "vpc_id"}, "triggers": [trigger]}));
+            policy(&site, "check", &["--json"]).json()["warnings"].to_string()
+        };
+        assert!(warnings(&trigger).contains(key), "{key}");
+        trigger[kind][key] = value;
+        assert_eq!(warnings(&trigger), "[]");
+    }
+}

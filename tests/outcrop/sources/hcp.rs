@@ -73,3 +73,19 @@ async fn a_run_holds_a_state_only_while_it_applies() {
     hcp.hosted().run = Some("planned");
     assert_eq!(read(&reader, "network").await, ["vpc-2", "current"]);
 }
+
+#[tokio::test]
+async fn the_api_is_where_service_discovery_says_and_on_no_other_host() {
+    let (site, hosts) = (site(), [StateHost::hcp(), StateHost::hcp()]);
+    for (host, (name, api)) in
+        hosts.iter().zip([("scalr", "/api/tfe/v2/"), ("astray", "http://127.0.0.1:1/api/")])
+    {
+        host.hosted().api = Some(api);
+        host.hosted().write(state("vpc-1"));
+        declare(&site, name, source(&site, &host.server.url, "prod"));
+    }
+    let server = serve(&site, &[]).await;
+
+    assert_eq!(read(&server.client("reader"), "scalr").await[0], "vpc-1");
+    assert!(failure(&server, "astray", "source_unavailable").await.contains("names another host"));
+}

@@ -1,10 +1,13 @@
 //! Every kind of source: one suite for all, real Terraform as the writer, and each one's own traps.
 
+mod aws_identities;
 mod azurerm;
 mod backends;
+mod credentials;
 mod gcs;
 mod hcp;
 mod http;
+mod key_services;
 mod pg;
 mod settings;
 mod suite;
@@ -12,7 +15,7 @@ mod written_by_terraform;
 
 use serde_json::{Value, json};
 
-use crate::support::{Client, Server, Site, State};
+use crate::support::{Client, Server, Site, State, run};
 
 /// `reader` may read everything, and `platform` operates.
 fn site() -> Site {
@@ -55,4 +58,23 @@ async fn failure(server: &Server<'_>, producer: &str, code: &str) -> String {
     let status = server.client("platform").status_of(producer).await.to_string();
     assert_eq!((answer.status, answer.code().as_deref()), (503, Some(code)), "{status}");
     status
+}
+
+/// What `doctor` finds of each entry, by name.
+fn examined(site: &Site, variables: &[(&str, &str)]) -> Value {
+    let mut doctor = site.outcrop(&["doctor", "--policies", "policies", "--json"]);
+    let finished = run(doctor.envs(variables.iter().copied()));
+    let report: Value = serde_json::from_str(&finished.stdout).expect(&finished.stderr);
+    let checks = report["checks"].as_array().unwrap().iter();
+    checks.map(|check| (check["name"].as_str().unwrap(), check.clone())).collect()
+}
+
+#[track_caller]
+fn assert_found(checks: &Value, name: &str, status: &str, text: &str) {
+    let check = &checks[name];
+    assert!(check["status"] == status && check.to_string().contains(text), "{text}: {check:#}");
+}
+
+fn form(text: &str) -> Value {
+    url::form_urlencoded::parse(text.as_bytes()).into_owned().collect()
 }

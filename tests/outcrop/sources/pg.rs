@@ -46,7 +46,7 @@ async fn a_state_that_is_out_of_sight_is_never_taken_for_missing() {
             "row-level",
         ),
         ("stranger", url.replace("outcrop:", "stranger:"), usual, denied, "stranger"),
-        ("keywords", format!("password={}", StateHost::TOKEN), usual, denied, "postgres:// URL"),
+        ("keywords", format!("password='{}", StateHost::TOKEN), usual, denied, "postgres:// URL"),
         ("mistyped", postgres.url(), "mistyped", unavailable, "does not exist"),
         ("tls-by-default", url.replace("?sslmode=disable", ""), usual, unavailable, "TLS"),
     ];

@@ -33,6 +33,28 @@ fn a_mistake_is_named_and_a_pasted_secret_is_not_repeated() {
             json!({"pg": {"conn_str": kept, "workspace": "{w}"}}),
             "a source that can be listed",
         ),
+        ("a", json!({"s3": {"bucket": "b", "key": "k", "insecure": true}}), "OUTCROP_CA_FILE"),
+        (
+            "a",
+            json!({"s3": {"bucket": "b", "key": "k", "access_key": kept}}),
+            "both `access_key` and `secret_key`",
+        ),
+        (
+            "a",
+            json!({"s3": {"bucket": "b", "key": "k", "secret_key": "pasted", "access_key": kept}}),
+            "never holds a secret",
+        ),
+        (
+            "a",
+            azure("net", json!({"client_certificate_password": "pasted"})),
+            "use a managed identity",
+        ),
+        (
+            "a",
+            json!({"kubernetes": {"secret_suffix": "s", "exec": {"command": "x"}}}),
+            "starts no program",
+        ),
+        ("a", hcp("tfe.test", json!({"tags": ["net"]})), "one workspace"),
         ("a", hcp("http://tfe.test", json!({"name": "net"})), "a host such as"),
         (
             "a",

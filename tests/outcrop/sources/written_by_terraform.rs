@@ -5,7 +5,9 @@ use std::thread;
 use serde_json::{Value, json};
 
 use super::{declare, read, secret, serve, site};
-use crate::support::{Azurite, Gcs, Postgres, Site, Stack, StateHost, eventually};
+use crate::support::{
+    Azurite, Consul, Gcs, Kubernetes, Postgres, Site, Stack, StateHost, eventually,
+};
 
 const STACK: &str = r#"
 variable "generation" { default = 1 }
@@ -118,7 +120,12 @@ async fn pg() {
             declare(&site, &format!("net-{workspace}"), json!({"pg": arguments}));
         }
 
-        let lock = follow(&site, &[("STATES", &postgres.url())], stack, &["default", "prod"]).await;
+        let settings = format!(
+            "host=127.0.0.1 port={} user='postgres' dbname=postgres sslmode=disable",
+            postgres.port
+        );
+        let conn_str = if program == "tofu" { settings } else { postgres.url() };
+        let lock = follow(&site, &[("STATES", &conn_str)], stack, &["default", "prod"]).await;
         assert!(lock["who"].as_str().unwrap().starts_with("PostgreSQL process"), "{program}");
     }
 }
@@ -137,4 +144,83 @@ async fn http() {
     declare(&site, "net-default", json!({"http": arguments}));
 
     assert_eq!(follow(&site, &[], stack, &["default"]).await["who"], "ci");
+}
+
+/// Gives the stack about a megabyte that does not compress, which its state holds twice.
+fn with_ballast(stack: Stack) -> Stack {
+    let mut random = fastrand::Rng::with_seed(1);
+    stack.write("ballast", &String::from_iter((0..900_000).map(|_| random.alphanumeric())));
+    stack.write("ballast.tf", r#"resource "terraform_data" "ballast" { input = file("ballast") }"#);
+    stack
+}
+
+#[tokio::test]
+async fn consul_plain_and_in_compressed_chunks() {
+    let consul = Consul::start().await;
+    let [writer, reader] =
+        [consul.token("write", "states").await, consul.token("read", "states").await];
+    for (stack, path, gzip) in [
+        (Stack::empty("tofu"), "states/small", false),
+        (with_ballast(Stack::empty("terraform")), "states/large", true),
+    ] {
+        let site = site();
+        let mut arguments = json!({"address": consul.url.trim_start_matches("http://"), "scheme": "http", "path": path, "gzip": gzip, "access_token": writer});
+        let stack = initialised(stack, "consul", arguments.clone());
+        apply_both_workspaces(&stack);
+        assert_eq!(consul.pairs(path).await.keys().any(|key| key.starts_with("tfstate.")), gzip);
+        arguments["access_token"] = secret(&site, "token", &reader);
+        for workspace in ["default", "prod"] {
+            arguments["workspace"] = json!(workspace);
+            declare(&site, &format!("net-{workspace}"), json!({"consul": arguments}));
+        }
+
+        assert_eq!(
+            follow(&site, &[], stack, &["default", "prod"]).await["operation"],
+            "OperationTypeApply"
+        );
+    }
+}
+
+#[tokio::test]
+async fn kubernetes_in_several_secrets_with_the_least_rights() {
+    let (site, cluster) = (site(), Kubernetes::start().await);
+    let rules = json!([
+        {"apiGroups": [""], "resources": ["secrets"], "verbs": ["list"]},
+        {"apiGroups": ["coordination.k8s.io"], "resources": ["leases"], "verbs": ["get"]},
+    ]);
+    let token = cluster.account("states", rules).await;
+    let mut arguments = json!({"secret_suffix": "net", "namespace": "states", "config_path": cluster.file("kubeconfig"), "labels": {"team": "net"}});
+    let stack =
+        initialised(with_ballast(Stack::empty("terraform")), "kubernetes", arguments.clone());
+    apply_both_workspaces(&stack);
+    assert_eq!(
+        cluster.api.get("/api/v1/namespaces/states/secrets/tfstate-prod-net-part-1").await.status,
+        200
+    );
+    arguments["token"] = secret(&site, "token", &token);
+    for workspace in ["default", "prod"] {
+        arguments["workspace"] = json!(workspace);
+        declare(&site, &format!("net-{workspace}"), json!({"kubernetes": arguments}));
+    }
+    // The same cluster's keys, which it shows to no stranger.
+    let access = json!({"config_path": cluster.file("kubeconfig"), "token": arguments["token"]});
+    site.declare(
+        "issuers",
+        "cluster",
+        json!({"url": cluster.url, "audience": "outcrop", "kubernetes": access}),
+    );
+    let identities =
+        json!([{"issuer": "cluster", "claims": {"sub": "system:serviceaccount:states:outcrop"}}]);
+    site.declare(
+        "consumers",
+        "pod",
+        json!({"identities": identities, "reads": {"net-prod": "vpc_id"}}),
+    );
+
+    assert_eq!(
+        follow(&site, &[], stack, &["default", "prod"]).await["operation"],
+        "OperationTypeApply"
+    );
+    let (server, token) = (serve(&site, &[]).await, cluster.token("states", &["outcrop"]).await);
+    assert_eq!(read(&server.anonymous().with_token(&token), "net-prod").await[0], "prod-2");
 }

@@ -160,10 +160,11 @@ fn atlantis(request: &Request) -> Handled {
     require(request.header("x-atlantis-token") == CiServer::TOKEN, 401, "Wrong secret")?;
     let body = request.json();
     let mut paths = body["Paths"].as_array().into_iter().flatten();
-    let is_valid = has_only(&body, &["Repository", "Ref", "Type", "Projects", "Paths"])
-        && body["Ref"] == "main"
-        && (body["Type"] == "Github" || body["Type"] == "Gitlab")
-        && paths.all(|path| has_only(path, &["Directory", "Workspace"]));
+    let is_valid =
+        has_only(&body, &["Repository", "Ref", "Type", "Projects", "Paths", "base_branch"])
+            && body["Ref"] == "main"
+            && (body["Type"] == "Github" || body["Type"] == "Gitlab")
+            && paths.all(|path| has_only(path, &["Directory", "Workspace"]));
     require(is_valid, 400, "Missing fields")?;
     require(body["Repository"] == "acme/payments", 403, "Not allowlisted")?;
     Ok((body, Reply::json(&json!({"ProjectResults": [{"PlanSuccess": {}}]}))))

@@ -51,12 +51,14 @@ impl Consul {
         }
     }
 
-    /// A new token that may `read` or `write` under a prefix, and nothing else.
+    /// A new token that may `read` or `write` under a prefix, and the sessions of locks.
     pub async fn token(&self, access: &str, prefix: &str) -> String {
         let create = async |path, body: Value| {
             Answer::to(self.root.request(Method::PUT, path).json(&body)).await.ok()
         };
-        let rules = format!(r#"key_prefix "{prefix}/" {{ policy = "{access}" }}"#);
+        let rules = format!(
+            r#"key_prefix "{prefix}/" {{ policy = "{access}" }} session_prefix "" {{ policy = "{access}" }}"#
+        );
         let policy = create("/v1/acl/policy", json!({"Name": access, "Rules": rules})).await;
         let token = create("/v1/acl/token", json!({"Policies": [{"ID": policy["ID"]}]})).await;
         token["SecretID"].as_str().unwrap().to_owned()

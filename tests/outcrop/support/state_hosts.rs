@@ -20,6 +20,8 @@ pub struct Hosted {
     pub archive: String,
     /// Whether the token may see the HCP Terraform workspace, but not its state.
     pub hides_state: bool,
+    /// Where service discovery says that the API is, if not at `/api/v2/`.
+    pub api: Option<&'static str>,
 }
 
 impl Hosted {
@@ -105,12 +107,16 @@ fn graphql(request: &Request, hosted: &Hosted) -> Reply {
 }
 
 fn hcp(request: &Request, hosted: &mut Hosted) -> Reply {
+    let api = hosted.api.unwrap_or("/api/v2/");
+    if request.path == "/.well-known/terraform.json" {
+        return Reply::json(&json!({"tfe.v2": api, "state.v2": api}));
+    }
     if !has_bearer(request) {
         return Reply::status(401);
     }
     let version = hosted.state.as_ref().map(|_| json!({"id": format!("sv-{}", hosted.writes)}));
-    let data = match (request.path.as_str(), version) {
-        ("/api/v2/organizations/acme/workspaces/network-prod", version) => {
+    let data = match (request.path.strip_prefix(api).unwrap_or(&request.path), version) {
+        ("organizations/acme/workspaces/network-prod", version) => {
             let holder = match hosted.run {
                 Some(_) => json!({"type": "runs", "id": "run-1"}),
                 None => json!({"type": "users", "id": "user-1"}),
@@ -121,10 +127,10 @@ fn hcp(request: &Request, hosted: &mut Hosted) -> Reply {
             });
             json!({"id": "ws-1", "attributes": {"locked": hosted.locked}, "relationships": relationships})
         }
-        ("/api/v2/workspaces/ws-1/current-state-version", Some(version)) if !hosted.hides_state => {
+        ("workspaces/ws-1/current-state-version", Some(version)) if !hosted.hides_state => {
             json!({"id": version["id"], "attributes": {"hosted-state-download-url": "/hosted_state"}})
         }
-        ("/api/v2/runs/run-1", _) => json!({"attributes": {"status": hosted.run}}),
+        ("runs/run-1", _) => json!({"attributes": {"status": hosted.run}}),
         ("/hosted_state", _) => {
             let location = format!("{}{}", hosted.archive, StateHost::DOWNLOAD_PATH);
             return Reply::status(302).header("location", location);
