@@ -5,7 +5,7 @@ import contextlib
 import tempfile
 from pathlib import Path
 
-from . import delivery, large, pressure, reads, scale
+from . import delivery, large, pressure, reads, rollout, scale
 from .rig import Rig
 
 BENCHMARKS = {
@@ -17,6 +17,7 @@ BENCHMARKS = {
     "delivery": delivery.latency,
     "scale": scale.growth,
     "policy": scale.templates,
+    "rollout": rollout.progress,
     "memory": pressure.large_outputs,
     "history": pressure.long_history,
     "fanout": pressure.first_reads,

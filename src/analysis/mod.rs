@@ -6,3 +6,5 @@ pub mod comparison;
 pub mod graph;
 pub mod iam;
 pub mod impact;
+pub mod uptake;
+pub mod wave;

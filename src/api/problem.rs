@@ -103,6 +103,9 @@ impl Problem {
                 missing("no_such_mirror", "No such mirror of that consumer has left the policy.")
             }
             Refusal::CannotPurge(why) => new(Status::CONFLICT, "cannot_purge", why),
+            Refusal::WhichStack => Self::bad_request(
+                "The consumer `produces` several states. Say which one the plan is of, with --stack.",
+            ),
             Refusal::NoSuchTrigger => missing("no_such_trigger", "The policy has no such trigger."),
             Refusal::NoSuchDelivery => missing("no_such_delivery", "There is no such delivery."),
             Refusal::NothingToReplay => new(

@@ -76,6 +76,7 @@ impl EventLog {
             | EventKind::Withdrawal
             | EventKind::MirrorFailing
             | EventKind::TriggerFailing
+            | EventKind::LeftBehind
             | EventKind::TriggerPaused => {
                 tracing::warn!(event = kind, producer, %details, "{kind}")
             }

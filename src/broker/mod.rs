@@ -14,6 +14,7 @@ mod outside;
 mod producers;
 pub mod reads;
 mod refusal;
+pub mod rollouts;
 mod settings;
 #[cfg(test)]
 mod simulation;
@@ -41,6 +42,7 @@ use self::operator::{Operations, Sessions};
 use self::outside::Outside;
 use self::producers::{Checks, Heads, Polling};
 use self::reads::Reads;
+use self::rollouts::Rollouts;
 use self::tasks::Tasks;
 use self::triggers::Triggers;
 use crate::fetch::{Fetcher, Screener};
@@ -53,6 +55,7 @@ pub struct Broker {
     pub config: Arc<Config>,
     pub policy_folder: Arc<PolicyFolder>,
     pub reads: Arc<Reads>,
+    pub rollouts: Arc<Rollouts>,
     pub operations: Operations,
     pub sessions: Arc<Sessions>,
     pub metrics: Arc<Metrics>,
@@ -92,8 +95,15 @@ impl Broker {
         .await?;
         let queues = Queues::new(&base, config.clone(), aws);
         let mirrors = Mirrors::new(&base, config.clone(), cluster.clone(), mirrors);
-        let triggers =
-            Triggers::new(&base, config.clone(), heads.clone(), cluster.clone(), endpoints);
+        let rollouts = Rollouts::new(&base, config.clone(), heads.clone());
+        let triggers = Triggers::new(
+            &base,
+            config.clone(),
+            heads.clone(),
+            rollouts.clone(),
+            cluster.clone(),
+            endpoints,
+        );
         let reads = Reads::new(&base, config.clone(), heads.clone(), checks.clone());
         let sessions = Sessions::new(&base, config.clone(), cluster.clone(), http);
 
@@ -115,6 +125,7 @@ impl Broker {
         tasks.supervise("clearing", enroller.clone(), Enroller::keep_clearing);
         tasks.supervise("purges", mirrors.clone(), Mirrors::watch_purges);
         tasks.supervise("mirror_health", mirrors.clone(), Mirrors::watch_health);
+        tasks.supervise("lateness", rollouts.clone(), Rollouts::watch_lateness);
         tasks.supervise("answers", reads.clone(), Reads::keep_sweeping);
         tasks.supervise("readers", reads.clone(), Reads::keep_saving_readers);
         tasks.supervise("sessions", sessions.clone(), Sessions::watch_operators);
@@ -139,6 +150,7 @@ impl Broker {
             config: config.clone(),
             policy_folder: policy_folder.clone(),
             reads: reads.clone(),
+            rollouts: rollouts.clone(),
             cluster: cluster.clone(),
             store: store.clone(),
             metrics: metrics.clone(),
@@ -157,6 +169,7 @@ impl Broker {
             config,
             policy_folder,
             reads,
+            rollouts,
             operations,
             sessions,
             metrics,

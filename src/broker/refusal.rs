@@ -28,6 +28,8 @@ pub enum Refusal {
     CannotPurge(String),
     /// The producer is in the policy, or has no stored values.
     NotDeparted,
+    /// The caller `produces` several, and has named none.
+    WhichStack,
     NoSuchTrigger,
     NoSuchDelivery,
     /// Under today's grants, the delivery announces no change.

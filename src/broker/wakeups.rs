@@ -1,7 +1,7 @@
 //! How a part hurries another that it cannot import, here or on another replica. A wake-up that is
 //! lost only delays work, since timers do the same.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -15,6 +15,8 @@ pub struct Wakeups {
     pub triggers: Arc<Sleepers>,
     /// A value has been withdrawn, so cached answers may hold a secret.
     pub withdrawal: Notify,
+    /// The consumers whose triggers wait for another to settle, by that other.
+    waiting: Mutex<HashMap<String, HashSet<String>>>,
     /// Notices for the other replicas. `None` while there is no way to send them.
     outbox: Mutex<Option<Vec<Notice>>>,
 }
@@ -24,10 +26,22 @@ impl Wakeups {
     pub fn wake_consumer(&self, consumer: &str) {
         self.mirrors.wake(consumer);
         self.triggers.wake(consumer);
+        self.wake_those_waiting_for(consumer);
+    }
+
+    /// Returns `true` if it was not waiting yet, and so may have missed the news.
+    pub fn wait_for(&self, upstream: &str, consumer: &str) -> bool {
+        self.waiting.lock().entry(upstream.to_owned()).or_default().insert(consumer.to_owned())
+    }
+
+    pub fn wake_those_waiting_for(&self, upstream: &str) {
+        let waiting = self.waiting.lock().remove(upstream);
+        waiting.iter().flatten().for_each(|consumer| self.triggers.wake(consumer));
     }
 
     pub fn wake_triggers_on_any_replica(&self, consumer: &str) {
         self.triggers.wake(consumer);
+        self.wake_those_waiting_for(consumer);
         self.notify_replicas(|| Notice::Wake { consumer: consumer.to_owned() });
     }
 

@@ -31,6 +31,13 @@ pub struct Client {
 #[error("{} [{}]", .0.detail, .0.code)]
 pub struct Refused(pub ProblemBody);
 
+/// Whether the same request may succeed later.
+pub fn is_passing(error: &anyhow::Error) -> bool {
+    error
+        .downcast_ref::<Refused>()
+        .is_none_or(|Refused(problem)| problem.status == 429 || problem.status >= 500)
+}
+
 pub struct Reply {
     body: String,
     pub freshness: Option<String>,

@@ -23,6 +23,7 @@ mod policy;
 mod purge;
 mod refresh;
 mod refusals;
+mod rollout;
 mod run_inputs;
 mod saved_login;
 mod scan;
@@ -88,6 +89,8 @@ enum Command {
     Impact(impact::Impact),
     /// Fail if a value that a saved plan read from Outcrop has changed since
     Verify(verify::Verify),
+    /// Show how far a change has come through the stacks below a producer
+    Rollout(rollout::Rollout),
     /// Draw who feeds whom, and report cycles (operators, or from a policy folder)
     Graph(graph::Graph),
     /// Show every producer, and what needs attention (operators)
@@ -149,6 +152,7 @@ impl Command {
             Self::Refresh(command) => command.run().await,
             Self::Impact(command) => command.run().await,
             Self::Verify(command) => command.run().await,
+            Self::Rollout(command) => command.run().await,
             Self::Graph(command) => command.run().await,
             Self::Status(command) => command.run().await,
             Self::Diff(command) => command.run().await,

@@ -9,13 +9,15 @@ use anyhow::ensure;
 use clap::Args;
 use futures::{StreamExt, stream};
 use reqwest::Method;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::client::Client;
 use super::{Outcome, output, plan_file};
 use crate::api::bodies::{Deprecations, Producers, Values, Whoami};
 use crate::api::explain::Explanation;
+use crate::api::rollouts::Upstream;
+use crate::broker::rollouts::{QuietPlan, Unsettled};
 use crate::state::plan::{
     Current, Difference, Installation, NO_GRANTED_PRODUCER, Origin, Plan, Recorded, Status, Verdict,
 };
@@ -36,6 +38,15 @@ pub struct Verify {
     /// Succeed for a plan that has read nothing from Outcrop
     #[arg(long, env = "OUTCROP_ALLOW_NO_READS")]
     allow_no_reads: bool,
+    /// Also fail if a stack above this one has a change to apply
+    #[arg(long, env = "OUTCROP_UPSTREAM")]
+    upstream: bool,
+    /// If the plan passes and has nothing to apply, tell the server, which settles this stack in a rollout
+    #[arg(long, env = "OUTCROP_REPORT")]
+    report: bool,
+    /// The producer whose state the plan is of, for a report by a consumer that `produces` several
+    #[arg(long, env = "OUTCROP_STACK", value_name = "PRODUCER")]
+    stack: Option<String>,
     #[command(flatten)]
     client: Client,
 }
@@ -45,6 +56,15 @@ struct Report {
     passed: bool,
     summary: &'static str,
     reads: Vec<Checked>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    unsettled: Option<Vec<Unsettled>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reported: Option<bool>,
+}
+
+#[derive(Deserialize)]
+struct Numbered {
+    release: u64,
 }
 
 #[derive(Serialize)]
@@ -58,7 +78,7 @@ struct Checked {
 
 /// A producer, and the release that a read is pinned to.
 type Source = (String, Option<u64>);
-type Views = BTreeMap<Source, anyhow::Result<(Values, Deprecations)>>;
+type Views = BTreeMap<Source, anyhow::Result<(Values, Deprecations, Numbered)>>;
 
 impl Verify {
     pub async fn run(self) -> Outcome {
@@ -77,7 +97,37 @@ impl Verify {
         let checked = reads.into_iter().map(|(address, origin)| check(address, origin, &views));
         let ignored =
             ignored.into_iter().map(|(address, _)| Checked::new(address, Status::Ignored));
-        let report = Report::of(checked.chain(ignored).collect(), self.allow_no_reads);
+        let mut report = Report::of(checked.chain(ignored).collect(), self.allow_no_reads);
+        if self.upstream {
+            let Upstream { unsettled } = self
+                .client
+                .send(self.client.request(Method::GET, &["upstream"])?)
+                .await?
+                .parse()?;
+            if report.passed && !unsettled.is_empty() {
+                (report.passed, report.summary) =
+                    (false, "A stack above this one is behind: plan again once it has applied.");
+            }
+            report.unsettled = Some(unsettled);
+        }
+        if self.report {
+            report.reported = Some(report.passed && plan.changes_nothing());
+        }
+        if report.reported == Some(true) {
+            let followed = views.iter().filter(|((_, pinned), _)| pinned.is_none());
+            let releases = followed
+                .filter_map(|((producer, _), view)| {
+                    Some((producer.clone(), view.as_ref().ok()?.2.release))
+                })
+                .collect();
+            self.client
+                .send(
+                    self.client
+                        .request(Method::POST, &["reports"])?
+                        .json(&QuietPlan { stack: self.stack.clone(), releases }),
+                )
+                .await?;
+        }
         if self.client.json { output::json(&report) } else { output::print(&report.describe()) }?;
         Ok(if report.passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
@@ -103,7 +153,10 @@ impl Verify {
         Ok(installation)
     }
 
-    async fn view(&self, (producer, release): Source) -> anyhow::Result<(Values, Deprecations)> {
+    async fn view(
+        &self,
+        (producer, release): Source,
+    ) -> anyhow::Result<(Values, Deprecations, Numbered)> {
         output::checking(&producer);
         let request = self.client.request(Method::GET, &["producers", &producer, "outputs"])?;
         let request = request.query(&[("release", release), ("max_age", Some(0))]);
@@ -112,7 +165,7 @@ impl Verify {
             release.is_some() || reply.freshness.as_deref() == Some("current"),
             "the producer is held or being applied, so its values may be about to change"
         );
-        Ok((reply.parse()?, reply.parse()?))
+        Ok((reply.parse()?, reply.parse()?, reply.parse()?))
     }
 }
 
@@ -130,7 +183,7 @@ fn check(address: String, origin: Origin, views: &Views) -> Checked {
 fn compare(address: String, read: Recorded, views: &Views) -> Checked {
     let (status, deprecated) = match &views[&(read.producer.clone(), read.release)] {
         Err(error) => (Status::Unverified { reason: format!("{error:#}") }, BTreeMap::new()),
-        Ok((Values { values, types, withheld }, Deprecations { deprecated })) => {
+        Ok((Values { values, types, withheld }, Deprecations { deprecated }, _)) => {
             let withheld = withheld.keys().map(String::as_str).collect();
             let outputs = read.differences(&Current { values, types, withheld });
             let deprecated = deprecated.clone().into_iter().filter(|(name, _)| read.includes(name));
@@ -187,7 +240,7 @@ impl Report {
                 "The plan has read nothing from this Outcrop. To accept that: --allow-no-reads."
             }
         };
-        Self { passed: verdict.passes(), summary, reads }
+        Self { passed: verdict.passes(), summary, reads, unsettled: None, reported: None }
     }
 
     fn describe(&self) -> String {
@@ -208,6 +261,19 @@ impl Report {
                 .map(|(name, message)| output::deprecation(producer, name, message))
         });
         text.extend(warnings.collect::<BTreeSet<_>>().into_iter().map(|line| line + "\n"));
-        text + self.summary + "\n"
+        text.extend(
+            self.unsettled
+                .iter()
+                .flatten()
+                .map(|stack| output::printable(&format!("upstream: {stack}")) + "\n"),
+        );
+        let reported = match self.reported.filter(|_| self.passed) {
+            Some(true) => " It has nothing to apply, and the server has been told.",
+            Some(false) => {
+                " It has changes, or leaves out a part of the stack, so nothing was reported."
+            }
+            None => "",
+        };
+        text + self.summary + reported + "\n"
     }
 }

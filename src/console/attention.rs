@@ -10,6 +10,7 @@ use crate::api::Problem;
 use crate::broker::operator::Operator;
 use crate::broker::operator::deliveries::TriggerReport;
 use crate::broker::operator::status::{Condition, ProducerStatus, Status};
+use crate::broker::rollouts::{LeftBehind, Rollout, Stack, StackState};
 use crate::guard::Reason;
 use crate::policy::ALERTS;
 use crate::release::HoldKind;
@@ -49,6 +50,7 @@ impl Concerns {
         }
         concerns.extend(status.feeds().flat_map(|producer| broken_grants(operator, producer)));
         concerns.extend(mirrors(status).chain(triggers.iter().filter_map(trigger)));
+        concerns.extend(status.feeds().flat_map(|producer| &producer.left_behind).map(left_behind));
         concerns.extend(installation(status));
         let mut health = BTreeMap::new();
         for concern in &concerns {
@@ -74,8 +76,35 @@ impl Concerns {
         Self { all: concerns, health }
     }
 
+    /// Gives each stack that has no trouble of its own its place in a rollout.
+    pub fn show(&mut self, rollout: &Rollout) {
+        for stack in rollout.stacks.iter().filter(|stack| stack.followed) {
+            self.health
+                .entry(Node::Consumer(stack.consumer.clone()))
+                .or_insert(stack_health(stack));
+        }
+    }
+
     pub fn health(&self, node: &Node) -> Health {
         self.health.get(node).copied().unwrap_or((Tone::Good, "fine"))
+    }
+}
+
+pub fn stack_health(stack: &Stack) -> Health {
+    let tone = match stack.state {
+        _ if stack.failed => return (Tone::Bad, "apply failed"),
+        StackState::Applied => Tone::Good,
+        StackState::Unaffected | StackState::Unknown => Tone::Quiet,
+        _ => Tone::Busy,
+    };
+    (tone, stack.state.into())
+}
+
+fn left_behind(late: &LeftBehind) -> Concern {
+    Concern {
+        health: (Tone::Warn, "left behind"),
+        node: Some(Node::Consumer(late.consumer.clone())),
+        text: sentence(&late.to_string()),
     }
 }
 

@@ -39,6 +39,7 @@ pub use findings::{Finding, Findings, Report, advice_to_trust, yaml_text};
 pub use outputs::{Outputs, Reason, Shareable};
 
 use crate::pattern::Patterns;
+use crate::state::inputs::Inputs;
 use crate::state::plan::Plan;
 use crate::state::{self, Output, StateError};
 
@@ -86,6 +87,9 @@ pub struct Screened {
     pub tainted: bool,
     /// Digests of the tainted instances' addresses, 1,000 at most. Past that, a new one may be left out.
     pub taints: BTreeSet<String>,
+    /// Whether the state shows that its last apply failed. Not every failure does show.
+    pub has_failed: bool,
+    pub inputs: Inputs,
     pub outputs: Outputs,
     pub findings: Findings,
 }
@@ -108,9 +112,9 @@ fn screen_here(
     rules: &Rules,
     earlier: &Findings,
 ) -> Result<Screened, StateError> {
-    let mut hunt = hunt::Hunt::default();
-    let state = state::read(input, max_bytes, &mut hunt)?;
-    Ok(judge(state, hunt, rules, earlier))
+    let (mut hunt, mut inputs) = (hunt::Hunt::default(), Inputs::default());
+    let state = state::read(input, max_bytes, &mut (&mut hunt, &mut inputs))?;
+    Ok(Screened { inputs, ..judge(state, hunt, rules, earlier) })
 }
 
 /// The same, with a second observer of the one pass. It sees secrets, and must keep none.
@@ -169,6 +173,8 @@ fn judge(state: state::State, mut hunt: hunt::Hunt, rules: &Rules, earlier: &Fin
         lineage: crate::digest::of(&state.lineage),
         serial: state.serial,
         tainted: !state.taints.is_empty(),
+        has_failed: state.has_failed_check || !state.taints.is_empty(),
+        inputs: Inputs::default(),
         taints: state.taints,
         outputs,
         findings,

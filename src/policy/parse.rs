@@ -224,6 +224,10 @@ impl<'a> Sections<'a> {
             identities: (record.get("identities").map(|field| self.identities(field, issuers)))
                 .unwrap_or_default(),
             produces: Patterns(record.list("produces", |field| self.produced(field))),
+            apply_within: record.optional("apply_within", |field| match entry.child("produces") {
+                Some(_) => field.duration(),
+                None => field.fail("`apply_within` needs `produces`: only the consumer's own state tells what it has applied"),
+            }),
             reads,
             mirrors: mirrors.into_iter().map(|(_, mirror)| mirror).collect(),
             triggers: triggers.into_iter().map(|(_, trigger)| trigger).collect(),

@@ -28,6 +28,7 @@ pub enum EventKind {
     TriggerPaused,
     TriggerResumed,
     TriggerTest,
+    LeftBehind,
     Replay,
     PolicyLoaded,
     PolicyRejected,

@@ -76,7 +76,7 @@ impl Gate<'_> {
                 if let Some(ended) = &self.head.record.hold {
                     self.note(&mut change, EventKind::HoldEnded, json!({"reasons": ended.reasons}));
                 }
-                self.accept(&mut change, compared);
+                self.accept(&mut change, compared, lock);
             }
             // No operator can know what the rest of a running apply will do.
             (Some(hold), Some(Consent::Approval { hold_id, operator }))
@@ -86,7 +86,7 @@ impl Gate<'_> {
                     json!({"hold": hold.id, "reasons": hold.reasons, "operator": operator});
                 self.note(&mut change, EventKind::Approval, details);
                 change.head.record.last_approval = Some(hold.id);
-                self.accept(&mut change, compared);
+                self.accept(&mut change, compared, lock);
             }
             (Some(hold), _) => {
                 if let Some(origin) = self.interrupted(lock) {
@@ -165,7 +165,7 @@ impl Gate<'_> {
         change.head.record.hold = Some(hold);
     }
 
-    fn accept(&self, change: &mut Change, compared: Comparison) {
+    fn accept(&self, change: &mut Change, compared: Comparison, lock: Option<&Lock>) {
         self.note_taints(change, &compared);
         let is_first = self.head.release.is_none() && !compared.outputs.is_empty();
         if is_first || !compared.changes.is_empty() {
@@ -181,6 +181,10 @@ impl Gate<'_> {
         (record.hold, record.snapshot, record.interrupted, record.confirmed) =
             (None, None, None, None);
         record.has_missed_confirmation = false;
+        record.uptake = compared
+            .candidate
+            .uptake
+            .onto(self.head, lock.is_some_and(|lock| !lock.is_abandoned(self.now)));
         record.findings = match &compared.candidate.state {
             Some(state) => state.findings.clone(),
             None => self.head.record.findings.without_state(),
@@ -200,6 +204,11 @@ impl Gate<'_> {
         change.publication = if is_quiet { Publication::Quiet } else { Publication::Announced };
         let (number, outputs) = (self.head.number().unwrap_or(0) + 1, compared.outputs.clone());
         change.head.release = Some(Arc::new(Release { number, published_at: self.now, outputs }));
+
+        change.head.record.released_in = self.next_counter;
+        if number == 1 {
+            change.head.record.first_released_in = self.next_counter;
+        }
 
         let Changes { added, changed, removed } = &compared.changes;
         let retired = &mut change.head.record.retired;

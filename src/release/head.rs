@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::applying::Snapshot;
-use super::{Event, Hold, Lock, Release};
+use super::{Event, Hold, Lock, Release, Uptake};
 use crate::guard::{Findings, Outputs, Reason, Screened};
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -51,6 +51,12 @@ pub struct Record {
     pub oldest_release: u64,
     /// When that life ended, for as long as its releases are still stored.
     pub ended_at: Option<Timestamp>,
+    /// The counter of the head that brought the newest release, which is about its time in microseconds.
+    pub released_in: u64,
+    /// The same for release 1. It tells the lives of a name apart, when their numbers begin again.
+    pub first_released_in: u64,
+    #[serde(skip_serializing_if = "Uptake::is_blank")]
+    pub uptake: Uptake,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -120,6 +126,7 @@ pub struct Candidate {
     pub written_at: Option<Timestamp>,
     /// `None` if there is no state.
     pub state: Option<Screened>,
+    pub uptake: Uptake,
 }
 
 /// A step for the store to commit in one transaction.

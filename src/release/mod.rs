@@ -1,5 +1,6 @@
 //! Releases, their differences, and the gate that decides when there is a new one. Pure.
 
+mod applied;
 mod applying;
 mod changes;
 mod comparison;
@@ -17,6 +18,7 @@ mod withdrawing;
 
 use jiff::Timestamp;
 
+pub use applied::{Applied, Uptake};
 pub use changes::Changes;
 pub use event::{Event, EventKind};
 pub use head::{Candidate, Change, Head, Origin, Publication, Standing, Withdrawal};

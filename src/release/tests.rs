@@ -19,7 +19,12 @@ struct Producer {
 
 fn state(lineage: &str, serial: u64, outputs: &[(&str, &str)]) -> Candidate {
     let state = Some(sample(lineage, serial, outputs));
-    Candidate { version: Some(format!("{lineage}{serial}")), written_at: Some(NOW), state }
+    Candidate {
+        version: Some(format!("{lineage}{serial}")),
+        written_at: Some(NOW),
+        state,
+        ..Candidate::default()
+    }
 }
 
 fn lock(age_in_hours: i64) -> Lock {

@@ -37,6 +37,7 @@ pub struct Document {
     outputs: Option<Tree>,
     root_module_outputs: Option<Tree>,
     resources: Resources,
+    has_failed_check: bool,
     encrypted: bool,
     rendered: bool,
     planned: bool,
@@ -92,6 +93,10 @@ impl Document {
             }
             b"resources" => scanner.elements(|scanner| self.resources.read(scanner, observer))?,
             b"modules" => scanner.elements(|scanner| self.module(scanner, observer))?,
+            b"check_results" => {
+                self.has_other_key = true;
+                scanner.elements(|scanner| self.check_result(scanner))?;
+            }
             b"encryption_version" => {
                 self.encrypted = scanner.short_text()?.is_some_and(|text| !text.is_empty());
             }
@@ -103,6 +108,22 @@ impl Document {
                 scanner.skip()?;
             }
         }
+        Ok(())
+    }
+
+    fn check_result(&mut self, scanner: &mut Scanner) -> Result<()> {
+        let (mut only_warns, mut has_failed) = (false, false);
+        scanner.fields(["object_kind", "status"], |scanner, key| {
+            match key {
+                b"object_kind" => only_warns = scanner.short_text()?.as_deref() == Some("check"),
+                b"status" => {
+                    has_failed = matches!(scanner.short_text()?.as_deref(), Some("fail" | "error"))
+                }
+                _ => scanner.skip()?,
+            }
+            Ok(())
+        })?;
+        self.has_failed_check |= has_failed && !only_warns;
         Ok(())
     }
 
@@ -193,6 +214,7 @@ impl Document {
             serial: self.serial,
             writer: self.writer,
             taints: self.resources.taints.0,
+            has_failed_check: self.has_failed_check,
             outputs,
         })
     }

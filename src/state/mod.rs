@@ -6,6 +6,7 @@ mod document;
 mod envelope;
 mod error;
 mod fields;
+pub mod inputs;
 mod observer;
 mod outputs;
 pub mod plan;
@@ -38,6 +39,8 @@ pub struct State {
     pub writer: Option<(u32, u32)>,
     /// Digests of the addresses of the instances that a failed apply left half made.
     pub taints: BTreeSet<String>,
+    /// Whether a precondition or postcondition failed, which ends an apply.
+    pub has_failed_check: bool,
     pub outputs: BTreeMap<String, Output>,
 }
 

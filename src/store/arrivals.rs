@@ -34,7 +34,7 @@ impl Store {
         })
     }
 
-    /// The first of this release or a later one: at a mirror's location, or else by a read.
+    /// The first of this release or a later one, at a mirror's location or at a [`read_location`].
     pub async fn arrival(
         &self,
         producer: &str,
@@ -88,11 +88,16 @@ pub(super) const BY_READ: &str =
     "INSERT INTO arrivals (producer, consumer, location, release_number, arrived_at, lacking)
      VALUES {rows} ON CONFLICT DO NOTHING";
 
+/// Where a read of the whole view, or of only one output, is noted.
+pub fn read_location(only: Option<&str>) -> String {
+    only.map(|output| format!("#{output}")).unwrap_or_default()
+}
+
 /// A row for [`BY_READ`].
-pub(super) fn by_read(producer: &str, read: &LastRead) -> [Field; 6] {
+pub(super) fn by_read(producer: &str, read: &LastRead, location: &str) -> [Field; 6] {
     let (consumer, release, at) =
         (read.consumer.as_str(), read.release as i64, read.at.as_second());
-    [producer.into(), consumer.into(), "".into(), release.into(), at.into(), "[]".into()]
+    [producer.into(), consumer.into(), location.into(), release.into(), at.into(), "[]".into()]
 }
 
 /// Notes the release of the progress's head, if the mirror has done all that it can for it.

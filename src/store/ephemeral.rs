@@ -6,13 +6,15 @@ use super::connection::Connection;
 use super::{Result, Store};
 
 /// Those with a `producer` column, apart from the logs and what each mirror keeps up to date itself.
-const TABLES: [&str; 9] = [
+const TABLES: [&str; 11] = [
     "arrivals",
     "cursors",
     "discarded_values",
     "exposures",
     "last_reads",
+    "late_stacks",
     "mirror_erasures",
+    "plan_reports",
     "output_spans",
     "releases",
     "value_bundles",

@@ -3,7 +3,7 @@
 use sqlx::SqlSafeStr;
 use sqlx::migrate::{Migration, MigrationType};
 
-const FILES: [(&str, &str); 10] = [
+const FILES: [(&str, &str); 11] = [
     ("releases", include_str!("../../migrations/0001_releases.sql")),
     ("reads", include_str!("../../migrations/0002_reads.sql")),
     ("discovery", include_str!("../../migrations/0003_discovery.sql")),
@@ -14,6 +14,7 @@ const FILES: [(&str, &str); 10] = [
     ("output spans", include_str!("../../migrations/0008_output_spans.sql")),
     ("alert remits", include_str!("../../migrations/0009_alert_remits.sql")),
     ("refusals", include_str!("../../migrations/0010_refusals.sql")),
+    ("rollouts", include_str!("../../migrations/0011_rollouts.sql")),
 ];
 
 /// In order. None opens a transaction of its own, so that the caller's can span them all.

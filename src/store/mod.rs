@@ -22,6 +22,7 @@ mod reads;
 mod refusals;
 mod releases;
 mod retention;
+mod rollouts;
 mod scrub;
 mod seat;
 mod sessions;
@@ -39,7 +40,7 @@ use std::time::Duration;
 use pool::Lane;
 
 pub use alerts::{MirrorHealth, MirrorTrouble, Subscriptions};
-pub use arrivals::{Arrival, Provenance};
+pub use arrivals::{Arrival, Provenance, read_location};
 pub use controls::Controls;
 pub use cursors::{Cursor, CursorKey};
 pub use deliveries::{DeliveryFilter, TriggerWrites};
@@ -47,6 +48,7 @@ pub use events::EventFilter;
 pub use mirror_progress::{MirrorReports, Progress, ProgressByProducer};
 pub use mirrors::RegisteredMirror;
 pub use outlines::{Outline, Previous};
+pub use rollouts::{PlanReport, Traffic};
 pub use seat::{Notice, Seat};
 
 #[derive(Debug, thiserror::Error)]

@@ -27,20 +27,27 @@ pub(super) struct UnsavedReads {
 struct Read {
     producer: String,
     last: LastRead,
-    /// As keys.
+    /// These two are keys.
+    location: String,
     outputs: Vec<String>,
 }
 
 impl Store {
-    /// Is durable when it returns.
+    /// Is durable when it returns. `only` is the output of a read that was not of the whole view.
     pub async fn record_read(
         &self,
         producer: &str,
         read: &LastRead,
         outputs: &[&str],
+        only: Option<&str>,
     ) -> Result<()> {
         let outputs = outputs.iter().map(|output| text::key(output)).collect();
-        let read = Arc::new(Read { producer: producer.to_owned(), last: read.clone(), outputs });
+        let read = Arc::new(Read {
+            producer: producer.to_owned(),
+            last: read.clone(),
+            location: text::key(&arrivals::read_location(only)),
+            outputs,
+        });
         loop {
             let (sender, mut receiver) = oneshot::channel();
             self.unsaved_reads.queue.lock().push((read.clone(), sender));
@@ -155,16 +162,16 @@ fn latest(reads: &[Arc<Read>]) -> Vec<[Field; 4]> {
 /// For each producer, consumer and release.
 fn earliest(reads: &[Arc<Read>]) -> Vec<[Field; 6]> {
     let mut earliest = BTreeMap::new();
-    for Read { producer, last, .. } in reads.iter().map(Arc::as_ref) {
-        let key = (producer.as_str(), last.consumer.as_str(), last.release);
-        earliest.entry(key).or_insert_with(|| arrivals::by_read(producer, last));
+    for Read { producer, last, location, .. } in reads.iter().map(Arc::as_ref) {
+        let key = (producer.as_str(), last.consumer.as_str(), location.as_str(), last.release);
+        earliest.entry(key).or_insert_with(|| arrivals::by_read(producer, last, location));
     }
     earliest.into_values().collect()
 }
 
 fn exposures(reads: &[Arc<Read>]) -> Vec<[Field; 4]> {
     let mut rows = BTreeSet::new();
-    for Read { producer, last, outputs } in reads.iter().map(Arc::as_ref) {
+    for Read { producer, last, outputs, .. } in reads.iter().map(Arc::as_ref) {
         for output in outputs {
             rows.insert([producer.as_str(), output.as_str(), last.consumer.as_str(), "read"]);
         }

@@ -83,6 +83,19 @@ impl Control {
         self.burst = changes.into_iter().map(seen).collect();
     }
 
+    /// Its producers, each with the release that was announced last.
+    pub fn burst(&self) -> Vec<(&str, u64)> {
+        self.burst.iter().map(|(producer, change)| (producer.as_str(), change.from)).collect()
+    }
+
+    pub fn burst_began(&self) -> Option<Timestamp> {
+        self.burst.values().map(|change| change.first_seen).min()
+    }
+
+    pub fn has_observed(&self, producer: &str, release: u64) -> bool {
+        self.burst.get(producer).is_some_and(|change| change.to >= release)
+    }
+
     /// When the burst is over for this producer, or `None` if it has not been observed.
     pub fn burst_ends(&self, producer: &str, debounce: Duration) -> Option<Timestamp> {
         let last = self.burst.values().map(|change| change.last_seen).max()?;

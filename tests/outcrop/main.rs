@@ -61,6 +61,7 @@ mod releases;
 mod replicas;
 mod restores;
 mod retention;
+mod rollouts;
 mod s3_access;
 mod s3_events;
 mod s3_mirror;

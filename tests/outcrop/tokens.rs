@@ -23,6 +23,9 @@ const ROUTES: &[(Method, &str, &str)] = &[
     (Method::GET, "/v1/producers/{producer}/releases", "payments"),
     (Method::POST, REFRESH, "platform"),
     (Method::POST, IMPACT, "platform"),
+    (Method::GET, "/v1/producers/{producer}/rollout", "platform"),
+    (Method::GET, "/v1/upstream", "payments"),
+    (Method::POST, "/v1/reports", "payments"),
     (Method::GET, "/v1/catalog", "payments"),
     (Method::GET, BY_LOCATION, "payments"),
     (Method::GET, WHOAMI, "payments"),
@@ -113,6 +116,8 @@ async fn every_route_refuses_every_bad_token() {
             Answer::to(as_password).await.assert_problem(401, "missing_token");
         } else if *route == END_SESSION {
             allowed.assert_problem(404, "no_such_session");
+        } else if *route == "/v1/reports" {
+            allowed.assert_problem(400, "bad_request");
         } else {
             allowed.ok();
         }

@@ -9,6 +9,7 @@ mod openapi;
 mod outputs;
 mod producers;
 mod purge;
+pub mod rollouts;
 mod service;
 pub mod sessions;
 mod states;
@@ -25,6 +26,9 @@ pub(super) fn configure(app: &mut web::ServiceConfig) {
         .service(only("/v1/producers/{producer}/releases", get().to(producers::releases)))
         .service(only("/v1/producers/{producer}/refresh", post().to(producers::refresh)))
         .service(only("/v1/producers/{producer}/impact", post().to(impact::impact)))
+        .service(only("/v1/producers/{producer}/rollout", get().to(rollouts::rollout)))
+        .service(only("/v1/upstream", get().to(rollouts::upstream)))
+        .service(only("/v1/reports", post().to(rollouts::report)))
         .service(only("/v1/producers", get().to(producers::list)))
         .service(only("/v1/catalog", get().to(producers::catalog)))
         .service(only("/v1/whoami", get().to(producers::whoami)))

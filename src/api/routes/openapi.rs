@@ -14,7 +14,7 @@ use crate::api::ProblemBody;
     paths(
         producers::list, outputs::all, outputs::one, states::by_name, states::by_location, producers::releases,
         producers::refresh, producers::catalog, producers::whoami, explain::own, explain::refusals,
-        super::purge::purge,
+        super::purge::purge, super::rollouts::rollout, super::rollouts::upstream, super::rollouts::report,
         super::graph::graph, super::impact::impact,
         admin::status, admin::diff, admin::approve, admin::acknowledge, admin::forget, admin::events, explain::other,
         triggers::list, triggers::test_trigger, triggers::resume_trigger,

@@ -50,7 +50,7 @@ pub async fn one(call: Call, path: Path<(String, String)>) -> Answer {
     let (producer, name) = path.into_inner();
     let reading = call.read(&producer, Some(&name), DEFAULT_MAX_AGE).await?;
     let output = call.granted(reading.output(&name))?;
-    call.granted(call.broker.reads.note_read(&reading, &[&name]).await)?;
+    call.granted(call.broker.reads.note_read_of(&reading, &name).await)?;
     let body = Output::from(output).with_notice(reading.deprecated().remove(name.as_str()));
     call.answer_about(Some(reading.number), reading.freshness, &body)
 }

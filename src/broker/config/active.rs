@@ -1,19 +1,18 @@
 //! The policy in force, and a caller under it.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::discovery::Discovery;
 use crate::auth::{Caller, Proof, Verifier};
-use crate::broker::producers::Enrolled;
+use crate::broker::producers::{Enrolled, Places};
 use crate::broker::refusal::Refusal;
 use crate::policy::{Consumer, Policy, Readership};
 
 pub struct Active {
     pub policy: Arc<Policy>,
     pub producers: BTreeMap<String, Arc<Enrolled>>,
-    /// The names of those producers, by the places of their states.
-    pub places: HashMap<String, Vec<String>>,
+    pub places: Arc<Places>,
     pub readership: Arc<Readership>,
     pub discovery: Discovery,
     pub verifier: Arc<Verifier>,
@@ -28,7 +27,7 @@ impl Active {
         Self {
             policy: Arc::default(),
             producers: BTreeMap::new(),
-            places: HashMap::new(),
+            places: Arc::default(),
             readership: Arc::default(),
             discovery: Discovery::default(),
             verifier: Verifier::new(Arc::default(), http, None).into(),

@@ -214,7 +214,10 @@ impl Enroller {
         }
         for policy in active.policy.producers.values().cloned().chain(members) {
             let (name, discovery) = (policy.name.clone(), &active.discovery);
-            active.places.entry(policy.source.place()).or_default().push(name.clone());
+            Arc::make_mut(&mut active.places)
+                .entry(policy.source.place())
+                .or_default()
+                .push(name.clone());
             let enrolled = Enrolled {
                 generation: active.generation,
                 tracked: self.heads.tracked(&name),
@@ -225,7 +228,7 @@ impl Enroller {
             active.producers.insert(name, enrolled.into());
         }
         let active = Arc::new(active);
-        self.heads.enrol(&active.producers, active.readership.clone());
+        self.heads.enrol(&active.producers, active.readership.clone(), active.places.clone());
         self.config.active.store(active.clone());
         self.polling.poll_only(&active.producers);
         self.wakeups.mirrors.wake_all();

@@ -7,18 +7,14 @@ use jiff::{SignedDuration, Timestamp};
 use super::Operator;
 use super::diffs::Diff;
 use crate::broker::producers::Enrolled;
-use crate::broker::reads::{Query, changes_in};
+use crate::broker::reads::Query;
 use crate::broker::refusal::Refusal;
 use crate::guard::{Reason, Shareable};
 use crate::pattern::{Pattern, Patterns};
 use crate::policy::{Consumer, Grant, View};
 use crate::release::{Changes, Head, LastRead};
-use crate::store::{Arrival, DeliveryFilter, Provenance};
-use crate::trigger::{DeliveryRecord, DeliveryState};
 
 const UNUSED_AFTER: SignedDuration = SignedDuration::from_hours(30 * 24);
-/// How far back a trigger's deliveries are searched for a release.
-const MAX_DELIVERIES: u32 = 1000;
 
 /// A producer's last release.
 pub struct LastRelease {
@@ -52,25 +48,6 @@ pub struct GrantUse<'a> {
     /// Whether no token has read it for 30 days. Never for a consumer with a mirror, whose readers
     /// are not known, or for one that only has triggers.
     pub is_unused: bool,
-}
-
-pub struct Timeline<'a> {
-    pub published_at: Timestamp,
-    pub provenance: Provenance,
-    pub journeys: Vec<Journey<'a>>,
-}
-
-/// How a release reached one consumer. A later release counts, since it carries the change too.
-pub struct Journey<'a> {
-    pub consumer: &'a Consumer,
-    /// Under today's grants.
-    pub changes: Changes,
-    /// In the order of the consumer's mirrors.
-    pub mirrors: Vec<Option<Arrival>>,
-    /// In the order of its triggers: the first delivery that got through, or else the latest, with
-    /// the time of its last attempt.
-    pub deliveries: Vec<Option<(DeliveryRecord, Option<Timestamp>)>>,
-    pub read: Option<Arrival>,
 }
 
 impl Operator<'_> {
@@ -138,65 +115,6 @@ impl Operator<'_> {
             .reads
             .history_under(self.enrolled(producer)?, &Grant::everything(), newest, limit)
             .await
-    }
-
-    pub async fn timeline<'c>(
-        &self,
-        producer: &str,
-        number: u64,
-        grantees: &[(&'c Consumer, Grant<'c>)],
-    ) -> Result<Timeline<'c>, Refusal> {
-        let (enrolled, store) = (self.enrolled(producer)?, &self.parts.store);
-        let release = store.release_outline(producer, number).await?;
-        let release =
-            release.filter(|found| found.number == number).ok_or(Refusal::NoSuchRelease)?;
-        let mut journeys = Vec::new();
-        for (consumer, grant) in grantees {
-            let mut mirrors = Vec::new();
-            for mirror in &consumer.mirrors {
-                let location = mirror.location();
-                mirrors
-                    .push(store.arrival(producer, number, &consumer.name, Some(&location)).await?);
-            }
-            let mut deliveries = Vec::new();
-            for trigger in &consumer.triggers {
-                deliveries.push(self.delivery_of(producer, number, consumer, &trigger.name).await?);
-            }
-            journeys.push(Journey {
-                consumer,
-                changes: changes_in(&release, enrolled, grant),
-                mirrors,
-                deliveries,
-                read: store.arrival(producer, number, &consumer.name, None).await?,
-            });
-        }
-        let provenance = store.provenance(producer, number).await?;
-        Ok(Timeline { published_at: release.published_at, provenance, journeys })
-    }
-
-    async fn delivery_of(
-        &self,
-        producer: &str,
-        number: u64,
-        consumer: &Consumer,
-        trigger: &str,
-    ) -> Result<Option<(DeliveryRecord, Option<Timestamp>)>, Refusal> {
-        let filter = DeliveryFilter {
-            consumer: Some(consumer.name.clone()),
-            trigger: Some(trigger.to_owned()),
-            producer: Some(producer.to_owned()),
-            limit: MAX_DELIVERIES,
-            ..DeliveryFilter::default()
-        };
-        let mut records = self.deliveries(&filter).await?;
-        records.retain(|record| {
-            let news = record.message.announcement();
-            news.is_some_and(|news| news.previous_release < Some(number) && number <= news.release)
-        });
-        let delivered = records.iter().rposition(|record| record.state == DeliveryState::Delivered);
-        let Some(record) = records.into_iter().nth(delivered.unwrap_or(0)) else { return Ok(None) };
-        let last_attempt = self.parts.store.attempts(&record.message.id).await?.pop();
-        Ok(Some((record, last_attempt.map(|attempt| attempt.at))))
     }
 
     /// `reads` are the consumer's last ones, by producer.

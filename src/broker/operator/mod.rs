@@ -4,6 +4,7 @@ mod actions;
 pub mod deliveries;
 pub mod diffs;
 mod gauges;
+pub mod journeys;
 pub mod lookups;
 pub mod purges;
 mod reporting;
@@ -25,6 +26,7 @@ use super::mirrors::Mirrors;
 use super::producers::{Checks, Heads, Polling};
 use super::reads::{Explained, Reads, Subject};
 use super::refusal::Refusal;
+use super::rollouts::Rollouts;
 use super::triggers::Triggers;
 use super::wakeups::Wakeups;
 use crate::release::Event;
@@ -40,6 +42,7 @@ pub struct Operations {
     pub(super) checks: Arc<Checks>,
     pub(super) polling: Arc<Polling>,
     pub(super) reads: Arc<Reads>,
+    pub(super) rollouts: Arc<Rollouts>,
     pub(super) mirrors: Arc<Mirrors>,
     pub(super) triggers: Arc<Triggers>,
     pub(super) cluster: Arc<Cluster>,

@@ -11,6 +11,7 @@ use crate::analysis::breakage::BrokenGrant;
 use crate::broker::mirrors::mirror_statuses;
 use crate::broker::producers::Enrolled;
 use crate::broker::refusal::Refusal;
+use crate::broker::rollouts::LeftBehind;
 use crate::policy::{ALERTS, Consumer, Grant, Trigger};
 use crate::release::{Exposure, LastRead, Standing};
 use crate::store::{Controls, MirrorReports};
@@ -22,6 +23,7 @@ struct Stored {
     controls: Controls,
     reports: MirrorReports,
     reads: HashMap<String, Vec<LastRead>>,
+    left_behind: HashMap<String, Vec<LeftBehind>>,
 }
 
 impl Operator<'_> {
@@ -32,7 +34,19 @@ impl Operator<'_> {
             Some(producer) => vec![self.enrolled(producer)?],
             None => self.producers().collect(),
         };
+        let concerned =
+            |consumer: &&Consumer| only.is_none_or(|name| Grant::of([*consumer], name).is_some());
+        let mut left_behind = HashMap::<_, Vec<_>>::new();
+        for late in self
+            .parts
+            .rollouts
+            .left_behind(active, self.consumers().filter(concerned).collect())
+            .await?
+        {
+            left_behind.entry(late.producer.clone()).or_default().push(late);
+        }
         let stored = Stored {
+            left_behind,
             reads: store.last_reads().await?,
             controls: store.controls().await?,
             reports: store.mirror_reports(&active.digest, only).await?,
@@ -133,6 +147,7 @@ impl Operator<'_> {
             broken_grants: BrokenGrant::in_head(&consumers, policy, &head),
             mirrors: mirrors.collect(),
             triggers: triggers.collect(),
+            left_behind: stored.left_behind.get(name).cloned().unwrap_or_default(),
             last_reads: reads.map(|read| tracked.readers.latest(read.clone())).collect(),
             ..ProducerStatus::default()
         }

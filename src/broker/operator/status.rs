@@ -9,6 +9,7 @@ use utoipa::ToSchema;
 use crate::analysis::breakage::BrokenGrant;
 pub use crate::broker::mirrors::MirrorStatus;
 use crate::broker::refusal::Doubt;
+use crate::broker::rollouts::LeftBehind;
 use crate::guard::{Reason, Report};
 use crate::release::{Exposure, Hold, LastRead, Lock};
 
@@ -112,6 +113,9 @@ pub struct ProducerStatus {
     pub mirrors: Vec<MirrorStatus>,
     pub triggers: Vec<TriggerStatus>,
     pub last_reads: Vec<LastRead>,
+    /// The consumers that have not applied its changes within their `apply_within`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub left_behind: Vec<LeftBehind>,
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
@@ -166,6 +170,7 @@ impl ProducerStatus {
     pub fn troubles_a_consumer(&self) -> bool {
         matches!(self.condition, Condition::Held | Condition::Failing)
             || !self.broken_grants.is_empty()
+            || !self.left_behind.is_empty()
             || self.mirrors.iter().any(|one| one.error.is_some() || !one.problems.is_empty())
             || self.triggers.iter().any(|one| one.waiting.is_some())
     }

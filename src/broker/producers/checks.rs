@@ -108,6 +108,13 @@ impl Checks {
                 let checker =
                     Checker { heads: &self.heads, fetcher: &self.fetcher, producer, consent };
                 if let Attempt::Confirmed(sighting) = checker.attempt().await? {
+                    if sighting
+                        .lock
+                        .as_ref()
+                        .is_none_or(|lock| lock.is_abandoned(crate::time::now()))
+                    {
+                        self.heads.review_uptake(tracked);
+                    }
                     return Ok(sighting);
                 }
             }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::check::Checker;
+use super::uptake::Occasion;
 use crate::broker::refusal::Doubt;
 use crate::fetch::{Reservation, Weight};
 use crate::guard::Findings;
@@ -21,6 +22,8 @@ pub struct Memory {
     pub last_finished: Option<(String, Origin)>,
     /// The lock and the version for which the object's earlier versions have been searched.
     pub searched: Option<(String, Option<String>)>,
+    pub(super) read_again_for: Option<Occasion>,
+    pub(super) must_read_again: bool,
     weight: Option<Weight>,
 }
 
@@ -49,7 +52,9 @@ impl Checker<'_> {
         });
         let known = match &unreleased {
             Some(unreleased) => unreleased.version.as_deref(),
-            None => head.settled_version(policy.digest()),
+            None => head
+                .settled_version(policy.digest())
+                .filter(|_| !self.producer.tracked.memory.lock().must_read_again),
         };
         let (examined, reservation) =
             match step("fetch state", self.fetcher.sources.fetch(&policy.source, known)).await? {
@@ -88,7 +93,7 @@ impl Checker<'_> {
                 .await?;
             screener.screen(input, encryption, &policy.rules, earlier).await
         };
-        let state = match step("screen state", screening).await {
+        let mut state = match step("screen state", screening).await {
             Err(error) if error.may_clear_up() => return Err(error.into()),
             // Terraform takes an empty object for no state, and some backends create one to lock.
             Err(StateError::Empty) if size.is_none_or(|size| size == 0) => Ok(None),
@@ -99,9 +104,22 @@ impl Checker<'_> {
         };
         let weight = state.as_ref().ok().and_then(|state| Some(Weight::of(size, state.as_ref()?)));
         reservation.shrink_to(weight);
+        let screened = state.as_mut().ok().and_then(Option::as_mut);
+        let uptake = Box::pin(self.heads.uptake_of(
+            &self.producer.tracked,
+            policy.source.location(),
+            screened,
+            written_at,
+        ))
+        .await?;
         memory.lock().weight = weight;
-        let candidate =
-            |state| Candidate { version: settled.then(|| version.clone()), written_at, state };
+        memory.lock().must_read_again = false;
+        let candidate = |state| Candidate {
+            version: settled.then(|| version.clone()),
+            written_at,
+            state,
+            uptake,
+        };
         let examined = Examined {
             policy_digest: policy.digest().to_owned(),
             is_reusable: settled && (state.is_ok() || size.is_some()),

@@ -7,7 +7,8 @@ use std::time::Duration;
 use arc_swap::ArcSwap;
 use parking_lot::Mutex;
 
-use super::{Enrolled, Tracked};
+use super::uptake::Expectant;
+use super::{Enrolled, Places, Tracked};
 use crate::broker::base::Base;
 use crate::broker::events::EventLog;
 use crate::broker::tasks::Tasks;
@@ -23,13 +24,15 @@ use crate::store::{CursorKey, Store, StoreError};
 const PATIENCE_FOR_SCRUB: Duration = Duration::from_secs(1);
 
 pub struct Heads {
-    store: Arc<Store>,
+    pub(super) store: Arc<Store>,
     events: Arc<EventLog>,
     wakeups: Arc<Wakeups>,
     tasks: Tasks,
     /// Also those that have left the policy.
     tracked: Mutex<HashMap<String, Arc<Tracked>>>,
-    readership: ArcSwap<Readership>,
+    pub(super) readership: ArcSwap<Readership>,
+    pub(super) places: ArcSwap<Places>,
+    pub(super) expectant: Expectant,
 }
 
 impl Heads {
@@ -43,6 +46,8 @@ impl Heads {
             tasks: base.tasks.clone(),
             tracked: Mutex::new(tracked.collect()),
             readership: ArcSwap::default(),
+            places: ArcSwap::default(),
+            expectant: Expectant::default(),
         }))
     }
 
@@ -74,13 +79,28 @@ impl Heads {
     }
 
     /// Makes these the producers that are checked, and no others.
-    pub fn enrol(&self, producers: &BTreeMap<String, Arc<Enrolled>>, readership: Arc<Readership>) {
-        self.readership.store(readership);
+    pub fn enrol(
+        &self,
+        producers: &BTreeMap<String, Arc<Enrolled>>,
+        readership: Arc<Readership>,
+        places: Arc<Places>,
+    ) {
+        let is_new_policy = !Arc::ptr_eq(&self.readership.swap(readership.clone()), &readership);
+        self.places.store(places);
         let mut all = self.tracked.lock();
         all.retain(|name, tracked| {
             tracked.enrol(producers.get(name).cloned());
             producers.contains_key(name) || tracked.head().counter > 0
         });
+        drop(all);
+        producers
+            .values()
+            .filter(|_| is_new_policy)
+            .for_each(|producer| self.review_uptake(&producer.tracked));
+    }
+
+    pub(super) fn enrolled(&self, producer: &str) -> Option<Arc<Tracked>> {
+        self.tracked.lock().get(producer).cloned().filter(|tracked| tracked.enrolled().is_some())
     }
 
     /// Commits the withdrawals that these producers' policy demands. Memory has made them already.
@@ -307,9 +327,16 @@ impl Heads {
     }
 
     pub(super) fn wake_consumers_of(&self, producer: &str) {
-        for consumer in self.readership.load().consumers(producer) {
-            self.wakeups.wake_consumer(&consumer.name);
-        }
+        let readership = self.readership.load();
+        readership
+            .consumers(producer)
+            .iter()
+            .for_each(|consumer| self.wakeups.wake_consumer(&consumer.name));
+        readership
+            .writers(producer)
+            .iter()
+            .for_each(|writer| self.wakeups.wake_those_waiting_for(&writer.name));
+        self.review_those_expecting(producer);
     }
 }
 

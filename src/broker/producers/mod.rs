@@ -8,6 +8,7 @@ mod known_head;
 mod polling;
 mod readers;
 mod tracked;
+mod uptake;
 mod versions;
 
 use std::sync::Arc;
@@ -23,6 +24,9 @@ use crate::policy::Producer;
 /// When the last listing was made, if it shows a producer's state at this version, or with `None`,
 /// as absent.
 pub type ListedAt = Box<dyn Fn(Option<&str>) -> Option<jiff::Timestamp> + Send + Sync>;
+
+/// Producers' names, by the places of their states.
+pub type Places = std::collections::HashMap<String, Vec<String>>;
 
 /// A producer as one policy has it.
 pub struct Enrolled {

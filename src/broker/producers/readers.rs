@@ -1,6 +1,6 @@
 //! Who has read a producer since this process started, and what the database has yet to hear of it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
@@ -16,8 +16,12 @@ pub struct Readers(Mutex<HashMap<String, Reader>>);
 
 struct Reader {
     last: LastRead,
-    /// The time and release of the read that was stored last.
-    saved: Option<(Timestamp, u64)>,
+    /// The output of that read, if it was not of the whole view.
+    only: Option<String>,
+    /// When a read was stored last.
+    saved_at: Option<Timestamp>,
+    /// The newest release that was read, and how: whole, which is the empty name, or by an output.
+    arrived: (u64, HashSet<String>),
     /// Each with whether the database has it.
     outputs: HashMap<String, bool>,
     has_unsaved_outputs: bool,
@@ -27,6 +31,7 @@ struct Reader {
 pub struct Unsaved {
     pub read: LastRead,
     pub outputs: Vec<String>,
+    pub only: Option<String>,
 }
 
 impl Reader {
@@ -34,6 +39,7 @@ impl Reader {
         let outputs = self.outputs.iter().filter(|(_, is_saved)| !**is_saved);
         Unsaved {
             read: self.last.clone(),
+            only: self.only.clone(),
             outputs: outputs.map(|(name, _)| name.clone()).collect(),
         }
     }
@@ -45,11 +51,14 @@ impl Readers {
         &self,
         read: LastRead,
         outputs: impl Iterator<Item = &'a str>,
+        only: Option<&str>,
     ) -> Option<Unsaved> {
         let mut readers = self.0.lock();
         let new = || Reader {
             last: read.clone(),
-            saved: None,
+            only: None,
+            saved_at: None,
+            arrived: Default::default(),
             outputs: HashMap::new(),
             has_unsaved_outputs: false,
         };
@@ -60,17 +69,23 @@ impl Readers {
                 reader.has_unsaved_outputs = true;
             }
         }
-        let is_old =
-            |(at, release)| read.at.duration_since(at) >= SAVE_INTERVAL || release < read.release;
-        let is_due = reader.saved.is_none_or(is_old);
-        if is_due {
-            reader.saved = Some((read.at, read.release));
+        let (newest, parts) = &mut reader.arrived;
+        if *newest < read.release {
+            (*newest, *parts) = (read.release, HashSet::new());
         }
-        reader.last = read;
+        let part = only.unwrap_or_default();
+        let is_news =
+            *newest == read.release && !parts.contains(part) && parts.insert(part.to_owned());
+        let is_due =
+            is_news || reader.saved_at.is_none_or(|at| read.at.duration_since(at) >= SAVE_INTERVAL);
+        if is_due {
+            reader.saved_at = Some(read.at);
+        }
+        (reader.last, reader.only) = (read, only.map(str::to_owned));
         (is_due || reader.has_unsaved_outputs).then(|| reader.unsaved())
     }
 
-    pub fn note_saved(&self, Unsaved { read, outputs }: Unsaved) {
+    pub fn note_saved(&self, Unsaved { read, outputs, .. }: Unsaved) {
         if let Some(reader) = self.0.lock().get_mut(&read.consumer) {
             reader.outputs.extend(outputs.into_iter().map(|output| (output, true)));
             reader.has_unsaved_outputs = reader.outputs.values().any(|is_saved| !is_saved);

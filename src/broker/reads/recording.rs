@@ -15,6 +15,20 @@ impl Reads {
     /// To be awaited before the values leave, so that a crash cannot hide who has them. It refuses if
     /// an output was withdrawn meanwhile. So a withdrawal either lists a reader, or stops the read.
     pub async fn note_read(&self, reading: &Reading, outputs: &[&str]) -> Result<(), Refusal> {
+        self.note(reading, outputs, None).await
+    }
+
+    /// The same for a read of one output.
+    pub async fn note_read_of(&self, reading: &Reading, output: &str) -> Result<(), Refusal> {
+        self.note(reading, &[output], Some(output)).await
+    }
+
+    async fn note(
+        &self,
+        reading: &Reading,
+        outputs: &[&str],
+        only: Option<&str>,
+    ) -> Result<(), Refusal> {
         let (producer, tracked) = (reading.producer(), &reading.enrolled.tracked);
         for consumer in &reading.caller.consumers {
             let Some(grant) = Grant::of([consumer.as_ref()], producer) else { continue };
@@ -24,7 +38,7 @@ impl Reads {
                 release: reading.number,
             };
             let granted = outputs.iter().copied().filter(|output| grant.covers(output));
-            if let Some(unsaved) = tracked.readers.note(read, granted) {
+            if let Some(unsaved) = tracked.readers.note(read, granted, only) {
                 Box::pin(self.save(tracked, unsaved)).await;
             }
         }
@@ -49,7 +63,11 @@ impl Reads {
     async fn save(&self, tracked: &Tracked, unsaved: Unsaved) {
         let (producer, outputs) =
             (&tracked.name, Vec::from_iter(unsaved.outputs.iter().map(String::as_str)));
-        match self.store.record_read(producer, &unsaved.read, &outputs).await {
+        match self
+            .store
+            .record_read(producer, &unsaved.read, &outputs, unsaved.only.as_deref())
+            .await
+        {
             Ok(()) => tracked.readers.note_saved(unsaved),
             // Memory and the audit log have it, so a full disk need not stop every plan.
             Err(error) => {

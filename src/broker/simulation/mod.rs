@@ -7,6 +7,7 @@ mod measuring;
 mod promises;
 mod random;
 mod recovery;
+mod rollouts;
 mod site;
 mod starving;
 mod withdrawals;

@@ -14,7 +14,7 @@ use crate::store::{Cursor, StoreError, TriggerWrites};
 use crate::trigger::{Announcement, Delivery, DeliveryState, Fingerprint, Message, Pause, Subject};
 
 /// A cursor that is behind, under the policy in force.
-struct Lag<'a> {
+pub(super) struct Lag<'a> {
     cursor: Cursor,
     consumer: &'a Consumer,
     producer: &'a Producer,
@@ -23,7 +23,7 @@ struct Lag<'a> {
 }
 
 /// Why a delivery waits, and until when if that is known.
-type Wait = (String, Option<Timestamp>);
+pub(super) type Wait = (String, Option<Timestamp>);
 
 impl Lag<'_> {
     fn newest(&self) -> Option<u64> {
@@ -64,12 +64,14 @@ impl<'a> Round<'a> {
     pub(super) async fn announce_changes(&mut self) -> Step {
         let cursors = self.lagging_cursors().await?;
         let mut burst = Vec::new();
-        for cursor in cursors.iter().filter(|_| self.trigger.debounce.is_some()) {
+        let has_bursts = self.trigger.debounce.or(self.trigger.after_upstream).is_some();
+        for cursor in cursors.iter().filter(|_| has_bursts) {
             if let Some((lag, announcement)) = self.news(cursor).await? {
                 burst.push((announcement.producer, lag.cursor.delivered, announcement.release));
             }
         }
         self.control.observe_burst(burst, crate::time::exact_now());
+        let upstream = self.wait_for_upstream(&cursors).await?;
         let disables = |cursor: &Cursor, fingerprint: &Fingerprint| {
             cursor.delivery.as_ref().is_some_and(|delivery| delivery.disables(fingerprint))
         };
@@ -82,7 +84,7 @@ impl<'a> Round<'a> {
                     "the endpoint answered 410 Gone: edit or resume the trigger".into(),
                     None,
                 )),
-                false => self.advance(&mut lag, &cursors).await?,
+                false => self.advance(&mut lag, &cursors, &upstream).await?,
             };
             match wait {
                 Some((why, until)) => self.wait(&lag.producer.name, why, until),
@@ -123,7 +125,7 @@ impl<'a> Round<'a> {
     }
 
     /// What lies between a cursor and the newest release, if the trigger fires on it.
-    async fn news(&self, cursor: &Cursor) -> Step<Option<(Lag<'a>, Announcement)>> {
+    pub(super) async fn news(&self, cursor: &Cursor) -> Step<Option<(Lag<'a>, Announcement)>> {
         let Some(lag) = self.lag(cursor) else { return Ok(None) };
         let Some(newest) = lag.newest() else { return Ok(None) };
         let news =
@@ -131,7 +133,12 @@ impl<'a> Round<'a> {
         Ok(self.trigger.fires_on(&news.producer, &news.changes).then_some((lag, news)))
     }
 
-    async fn advance(&mut self, lag: &mut Lag<'a>, all: &[Cursor]) -> Step<Option<Wait>> {
+    async fn advance(
+        &mut self,
+        lag: &mut Lag<'a>,
+        all: &[Cursor],
+        upstream: &Option<Wait>,
+    ) -> Step<Option<Wait>> {
         let Some(newest) = lag.newest() else {
             return Ok(Some(("the release is being published".into(), None)));
         };
@@ -158,8 +165,11 @@ impl<'a> Round<'a> {
             return Ok(None);
         }
         let is_new = lag.cursor.delivery.as_ref() != Some(&delivery);
-        if let Some(wait) = self.hindrance(lag, is_new) {
+        if let Some(wait) = self.hindrance(lag, is_new).or_else(|| upstream.clone()) {
             return Ok(Some(wait));
+        }
+        if is_new {
+            self.ensure_judged(&news.producer, news.release)?;
         }
         if let Some(why) = self.obstacle(lag, &news.changes).await? {
             return Ok(Some((why, None)));
@@ -213,6 +223,7 @@ impl<'a> Round<'a> {
                 && let Some((other, news)) = self.news(cursor).await?
                 && self.obstacle(&other, &news.changes).await?.is_none()
             {
+                self.ensure_judged(&news.producer, news.release)?;
                 let message = other.message(&other.delivery(news.release), news);
                 others.push((other, message));
             }
@@ -270,7 +281,7 @@ impl<'a> Round<'a> {
     }
 
     /// Why a plan that started now would not see these changes.
-    async fn obstacle(&self, lag: &Lag<'a>, changes: &Changes) -> Step<Option<String>> {
+    pub(super) async fn obstacle(&self, lag: &Lag<'a>, changes: &Changes) -> Step<Option<String>> {
         if lag.head.record.hold.as_ref().is_some_and(|hold| hold.blocks_reads()) {
             return Ok(Some("the producer is held".into()));
         }

@@ -1,6 +1,7 @@
 //! Triggers and alerts: a worker for each, which sends what its endpoint has not heard yet.
 
 mod cursors;
+mod ordering;
 mod round;
 
 use std::sync::Arc;
@@ -13,7 +14,9 @@ use super::config::Config;
 use super::events::EventLog;
 use super::metrics::Metrics;
 use super::producers::Heads;
+use super::rollouts::Rollouts;
 use super::tasks::Tasks;
+use super::wakeups::Wakeups;
 use crate::policy::{ALERTS, Grant, Policy, Producer};
 use crate::store::{CursorKey, Store, StoreError};
 use crate::trigger::{Announcement, Endpoints};
@@ -28,6 +31,8 @@ struct TriggerState {
 pub struct Triggers {
     config: Arc<Config>,
     heads: Arc<Heads>,
+    rollouts: Arc<Rollouts>,
+    wakeups: Arc<Wakeups>,
     endpoints: Arc<dyn Endpoints>,
     store: Arc<Store>,
     events: Arc<EventLog>,
@@ -42,12 +47,15 @@ impl Triggers {
         base: &Base,
         config: Arc<Config>,
         heads: Arc<Heads>,
+        rollouts: Arc<Rollouts>,
         cluster: Arc<Cluster>,
         endpoints: Arc<dyn Endpoints>,
     ) -> Arc<Self> {
         Arc::new(Self {
             config,
             heads,
+            rollouts,
+            wakeups: base.wakeups.clone(),
             endpoints,
             store: base.store.clone(),
             events: base.events.clone(),

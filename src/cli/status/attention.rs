@@ -123,6 +123,7 @@ fn consumer_attention(producer: &ProducerStatus) -> Vec<String> {
     if producer.no_outputs && !lines.is_empty() {
         lines.insert(0, "its state has no outputs, so reads get 404".into());
     }
+    lines.extend(producer.left_behind.iter().map(ToString::to_string));
     for mirror in &producer.mirrors {
         let problems = mirror.problems.iter().map(|(output, why)| format!("`{output}`: {why}"));
         let problems = mirror.error.iter().cloned().chain(problems);

@@ -179,7 +179,7 @@ fn draw_node(
             circle cx=(x + 16) cy=(y + HEIGHT / 2) r="4" {}
             text.label x=(x + 28) y=(y + 20) { (shortened(node.name())) }
             text.detail x=(x + 28) y=(y + 35) {
-                @if tone == parts::Tone::Good { (kind(node)) } @else { (health) }
+                @if matches!(health, "fine" | "current") { (kind(node)) } @else { (health) }
             }
         }
     }

@@ -62,7 +62,7 @@ fn tone(event: &Event) -> Tone {
     match event.kind {
         Hold if event.is_routine_hold() => Tone::Busy,
         Withdrawal | MirrorFailing | TriggerFailing | PolicyRejected => Tone::Bad,
-        Hold | TriggerPaused => Tone::Warn,
+        Hold | TriggerPaused | LeftBehind => Tone::Warn,
         Release | MirrorRecovered | TriggerRecovered => Tone::Good,
         _ => Tone::Quiet,
     }

@@ -9,6 +9,7 @@ pub mod lists;
 mod notices;
 pub mod overview;
 pub mod producer;
+mod rollout;
 pub mod search;
 mod snippets;
 mod timeline;

@@ -21,7 +21,12 @@ struct Parameters {
 pub async fn page(visit: Visit) -> Answer {
     let (operator, request) = (visit.operator()?, &visit.request);
     let Parameters { producer, consumer, name } = visit.query()?;
-    let (status, concerns) = Concerns::take(&visit).await?;
+    let (status, mut concerns) = Concerns::take(&visit).await?;
+    if let Some(name) =
+        producer.as_ref().filter(|name| operator.producer_names().any(|own| own == *name))
+    {
+        concerns.show(&visit.granted(operator.rollout(name).await)?);
+    }
     let focus = producer.map(Node::Producer).or(consumer.map(Node::Consumer));
     let drawing = match &focus {
         Some(focus) => graph::neighbourhood(request, &operator, &concerns, focus)

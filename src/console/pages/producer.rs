@@ -4,7 +4,7 @@ use actix_web::web::Path;
 use maud::{Markup, html};
 use serde::Deserialize;
 
-use super::{notices, timeline};
+use super::{notices, rollout, timeline};
 use crate::analysis::graph::Node;
 use crate::api::{Problem, Trail};
 use crate::broker::operator::Operator;
@@ -45,6 +45,12 @@ pub async fn page(visit: Visit, name: Path<String>) -> Answer {
         (section("outputs", "Outputs", outputs(&visit, &last, &status, &operator)))
         @if let Some((number, newest)) = release.zip(last.release()) {
             (timeline::release(&visit, &last, &status, number, grantees).await?)
+            @if number == newest {
+                @let progress = visit.granted(operator.rollout(&name).await)?;
+                @if progress.stacks.iter().any(|stack| stack.followed) {
+                    (section("rollout", if progress.settled { "Rollout: settled" } else { "Rollout" }, rollout::stacks(&visit, &progress)))
+                }
+            }
             @let newest = before.map_or(newest, |before| newest.min(before.saturating_sub(1)));
             (section("releases", "Releases", releases(&visit, &name, newest, number).await?))
         }

@@ -4,12 +4,15 @@ use jiff::Timestamp;
 use maud::{Markup, html};
 
 use crate::api::Problem;
-use crate::broker::operator::lookups::{Journey, LastRelease, Timeline};
+use crate::broker::operator::journeys::{Journey, Outcome, Passage, Timeline};
+use crate::broker::operator::lookups::LastRelease;
 use crate::broker::operator::status::ProducerStatus;
+use crate::broker::rollouts::Evidence;
 use crate::console::parts::{self, Tone, delivery_state, delivery_url, few, moment, muted, table};
 use crate::console::visit::Visit;
 use crate::console::{paging, values};
 use crate::policy::{Consumer, Grant};
+use crate::release::Changes;
 use crate::store::Arrival;
 
 pub async fn release(
@@ -32,7 +35,14 @@ pub async fn release(
             false => parts::changes(&journey.changes),
         };
         let name = parts::consumer(&journey.consumer.name);
-        [name, changes, way.mirrors(journey), way.triggers(journey), way.read(journey)]
+        [
+            name,
+            changes,
+            way.mirrors(journey),
+            way.triggers(journey),
+            way.read(journey),
+            way.applied(journey),
+        ]
     });
     Ok(html! {
         section #release {
@@ -49,7 +59,7 @@ pub async fn release(
                 }
                 li { (step(Tone::Good, html! { "Released" }, moment(published_at))) }
             }
-            (table(["Consumer", "Sees", "Mirrors", "Triggers", "Read"], rows, "No consumer is granted this producer."))
+            (table(["Consumer", "Sees", "Mirrors", "Triggers", "Read", "Applied"], rows, "No consumer is granted this producer."))
             (page.links)
         }
     })
@@ -74,37 +84,77 @@ impl Way<'_> {
         html! { time datetime=(at.to_string()) title=(parts::clock(at)) { (delay) } }
     }
 
-    fn arrived(&self, what: Markup, Arrival { release, at, lacking }: &Arrival) -> Markup {
+    /// `words` are for a change that arrived, and for one of which nothing did.
+    fn arrived(
+        &self,
+        words: [String; 2],
+        changes: &Changes,
+        Passage { arrival, replaced }: &Passage,
+    ) -> Markup {
+        let Arrival { release, at, lacking } = arrival;
+        let names =
+            |names: &[String]| few(&Vec::from_iter(names.iter().map(String::as_str)), parts::code);
+        let missed = changes
+            .names()
+            .filter(|name| replaced.iter().chain(lacking).any(|it| it == name))
+            .count();
+        let is_lost = missed > 0 && missed == changes.names().count();
         let detail = html! {
             (self.delay(*at))
             @if *release != self.number { ", with release " (release) }
-            @if !lacking.is_empty() {
-                ", except " (few(&Vec::from_iter(lacking.iter().map(String::as_str)), parts::code))
-            }
+            @if !replaced.is_empty() { ", which had replaced " (names(replaced)) }
+            @if !lacking.is_empty() { ", except " (names(lacking)) }
         };
-        step(if lacking.is_empty() { Tone::Good } else { Tone::Warn }, what, detail)
+        let tone = if missed > 0 || !lacking.is_empty() { Tone::Warn } else { Tone::Good };
+        step(tone, html! { (words[usize::from(is_lost)]) }, detail)
     }
 
-    fn mirrors(&self, Journey { consumer, mirrors, .. }: &Journey) -> Markup {
+    fn applied(&self, Journey { consumer, changes, outcome, .. }: &Journey) -> Markup {
+        match outcome {
+            Outcome::Applied(passage, evidence) => {
+                let how = match evidence {
+                    Evidence::Recorded => "applied",
+                    Evidence::Reported => "nothing to apply",
+                    Evidence::Inferred => "applied (inferred)",
+                };
+                self.arrived([how.into(), "overtaken".into()], changes, passage)
+            }
+            Outcome::Behind => step(Tone::Busy, html! { "not applied" }, html! {}),
+            Outcome::Unaffected => step(Tone::Quiet, html! { "unaffected" }, html! {}),
+            Outcome::Unknown => step(
+                Tone::Quiet,
+                html! { "unknown" },
+                html! {
+                    @if consumer.produces.iter().next().is_none() { "it " code { "produces" } " no state" }
+                },
+            ),
+        }
+    }
+
+    fn mirrors(&self, Journey { consumer, changes, mirrors, .. }: &Journey) -> Markup {
         html! { @for (mirror, arrival) in consumer.mirrors.iter().zip(mirrors) {
             @let mut reports = self.status.mirrors.iter();
             @let report = reports.find(|report| report.consumer == consumer.name && report.name == mirror.name);
             @let trouble = report.and_then(|report| report.error.as_ref().or(report.problems.values().next()));
             @match (arrival, trouble) {
-                (Some(arrival), _) => (self.arrived(html! { (mirror.name) " has it" }, arrival)),
+                (Some(arrival), _) => (self.arrived(["has it", "never had it"].map(|words| format!("{} {words}", mirror.name)), changes, arrival)),
                 (None, Some(why)) => (step(Tone::Bad, html! { (mirror.name) " is failing" }, html! { (why) })),
                 (None, None) => (step(Tone::Busy, html! { (mirror.name) " is behind" }, html! {})),
             }
         } }
     }
 
-    fn triggers(&self, Journey { consumer, deliveries, .. }: &Journey) -> Markup {
+    fn triggers(&self, Journey { consumer, changes, deliveries, .. }: &Journey) -> Markup {
         html! { @for (trigger, delivery) in consumer.triggers.iter().zip(deliveries) {
             @let mut reports = self.status.triggers.iter();
             @let report = reports.find(|report| report.consumer == consumer.name && report.name == trigger.name);
             @match (delivery, report.and_then(|report| report.waiting.as_ref())) {
                 (Some((record, attempted)), _) => {
-                    @let (tone, state) = delivery_state(record.state);
+                    @let tells_of_it = record.message.announcement().is_some_and(|news| news.changes.names().any(|name| changes.names().any(|own| own == name)));
+                    @let (tone, state) = match delivery_state(record.state) {
+                        (Tone::Good, _) if !tells_of_it => (Tone::Quiet, "delivered another change"),
+                        other => other,
+                    };
                     (step(tone, html! { a href=(delivery_url(&record.message.id)) { (trigger.name) " " (state) } }, html! {
                         @if let (Tone::Good, Some(at)) = (tone, attempted) { (self.delay(*at)) } @else { (record.reason) }
                         @if record.message.replay_of.is_some() { ", by a replay" }
@@ -116,10 +166,12 @@ impl Way<'_> {
         } }
     }
 
-    fn read(&self, Journey { consumer, read, .. }: &Journey) -> Markup {
+    fn read(&self, Journey { consumer, changes, read, .. }: &Journey) -> Markup {
         let last = self.status.last_reads.iter().find(|read| read.consumer == consumer.name);
         match read {
-            Some(arrival) => self.arrived(html! { "read" }, arrival),
+            Some(arrival) => {
+                self.arrived(["read", "never read"].map(String::from), changes, arrival)
+            }
             None if consumer.identities.is_empty() => html! {},
             None => step(
                 Tone::Quiet,

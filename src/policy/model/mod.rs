@@ -61,6 +61,8 @@ pub struct Consumer {
     pub reads: Vec<(Pattern, Patterns)>,
     /// The producers whose states it writes. This grants nothing.
     pub produces: Patterns,
+    /// A change that it has not applied after this long needs attention.
+    pub apply_within: Option<std::time::Duration>,
     pub mirrors: Vec<Mirror>,
     pub triggers: Vec<Trigger>,
     pub declaration: Declaration,

@@ -4,44 +4,77 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use super::{Consumer, Grant, Policy};
+use crate::pattern::Pattern;
 
 /// Consumers by the fixed starts of their producer patterns.
+type Index = HashMap<String, Vec<Arc<Consumer>>>;
+
 #[derive(Default)]
-pub struct Readership(HashMap<String, Vec<Arc<Consumer>>>);
+pub struct Readership {
+    readers: Index,
+    writers: Index,
+}
 
 impl Readership {
     pub fn of(policy: &Policy) -> Self {
-        let mut by_start = HashMap::<_, Vec<_>>::new();
+        let mut all = Self::default();
         for consumer in policy.consumers.values() {
-            for (pattern, _) in &consumer.reads {
-                by_start.entry(pattern.start().to_owned()).or_default().push(consumer.clone());
-            }
+            let add = |index: &mut Index, pattern: &Pattern| {
+                index.entry(pattern.start().to_owned()).or_default().push(consumer.clone())
+            };
+            consumer.reads.iter().for_each(|(pattern, _)| add(&mut all.readers, pattern));
+            consumer.produces.iter().for_each(|pattern| add(&mut all.writers, pattern));
         }
-        Self(by_start)
+        all
     }
 
     /// Those with a grant on this producer, by name.
     pub fn consumers(&self, producer: &str) -> Vec<&Consumer> {
-        let starts = (0..=producer.len()).filter_map(|length| producer.get(..length));
-        let mut found: Vec<&Consumer> =
-            starts.filter_map(|start| self.0.get(start)).flatten().map(Arc::as_ref).collect();
-        found.sort_by_key(|consumer| &consumer.name);
-        found.dedup_by_key(|consumer| &consumer.name);
-        found.retain(|consumer| Grant::of([*consumer], producer).is_some());
-        found
+        find(&self.readers, producer, |consumer| Grant::of([consumer], producer).is_some())
+    }
+
+    /// Those that `produce` it, by name.
+    pub fn writers(&self, producer: &str) -> Vec<&Consumer> {
+        find(&self.writers, producer, |consumer| consumer.produces.matches(producer))
     }
 }
 
+fn find<'a>(
+    index: &'a Index,
+    producer: &str,
+    matches: impl Fn(&Consumer) -> bool,
+) -> Vec<&'a Consumer> {
+    let starts = (0..=producer.len()).filter_map(|length| producer.get(..length));
+    let mut found: Vec<&Consumer> =
+        starts.filter_map(|start| index.get(start)).flatten().map(Arc::as_ref).collect();
+    found.sort_by_key(|consumer| &consumer.name);
+    found.dedup_by_key(|consumer| &consumer.name);
+    found.retain(|consumer| matches(consumer));
+    found
+}
+
 impl Consumer {
-    /// The part of `producers` that this consumer's patterns match.
+    /// The part of `producers` that this consumer's grants match.
     pub fn among<'a, T>(&self, producers: &'a BTreeMap<String, T>) -> BTreeMap<&'a String, &'a T> {
-        let matching = self.reads.iter().flat_map(|(pattern, _)| {
-            (producers.range(pattern.start().to_owned()..))
-                .take_while(|(name, _)| name.starts_with(pattern.start()))
-                .filter(|(name, _)| pattern.matches(name))
-        });
-        matching.collect()
+        matching(self.reads.iter().map(|(pattern, _)| pattern), producers)
     }
+
+    /// The part that it `produces`.
+    pub fn stacks_among<'a, T>(&self, producers: &'a BTreeMap<String, T>) -> Vec<&'a str> {
+        matching(self.produces.iter(), producers).into_keys().map(String::as_str).collect()
+    }
+}
+
+fn matching<'a, 'p, T>(
+    patterns: impl Iterator<Item = &'p Pattern>,
+    producers: &'a BTreeMap<String, T>,
+) -> BTreeMap<&'a String, &'a T> {
+    let matching = patterns.flat_map(|pattern| {
+        (producers.range(pattern.start().to_owned()..))
+            .take_while(|(name, _)| name.starts_with(pattern.start()))
+            .filter(|(name, _)| pattern.matches(name))
+    });
+    matching.collect()
 }
 
 #[cfg(test)]

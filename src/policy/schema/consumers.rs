@@ -10,6 +10,11 @@ pub fn consumer() -> Value {
         ("identities", "Who may read as this consumer", named("identities")),
         ("reads", "Output patterns by producer pattern", map(named("outputs"))),
         ("produces", "The producers whose states it writes. This grants nothing", list(text())),
+        (
+            "apply_within",
+            "A change that it has not applied after this long needs attention",
+            duration(),
+        ),
         ("mirrors", "Stores that get a copy of what it may read", list(named("mirror"))),
         (
             "triggers",
@@ -106,6 +111,11 @@ pub fn trigger() -> Value {
             map(named("outputs")),
         ),
         ("debounce", "How long to wait for further changes", duration()),
+        (
+            "after_upstream",
+            "How long to wait, at most, for the stacks between a change and this consumer",
+            duration(),
+        ),
         ("max_per_hour", "For one producer. One more pauses the trigger", number()),
     ];
     variant(&[], kinds, others)

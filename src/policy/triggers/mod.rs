@@ -27,6 +27,8 @@ pub struct Trigger {
     /// Output patterns by producer pattern. `None` for all that is granted.
     on: Option<Vec<(Pattern, Patterns)>>,
     pub debounce: Option<Duration>,
+    /// How long it may wait for the stacks between a change and its consumer.
+    pub after_upstream: Option<Duration>,
     /// The most calls in an hour for one producer. A call beyond that pauses the trigger.
     pub max_per_hour: u32,
     digest: String,
@@ -64,6 +66,7 @@ impl Trigger {
         });
         let on = record.optional("on", |field| read_on(field, reads));
         let debounce = record.optional("debounce", Field::duration);
+        let after_upstream = record.optional("after_upstream", Field::duration);
         let max_per_hour = record.optional("max_per_hour", |field| {
             field.parsed("a whole number above 0", |text| text.parse().ok().filter(|max| *max > 0))
         });
@@ -81,6 +84,7 @@ impl Trigger {
             kind,
             on,
             debounce,
+            after_upstream,
             max_per_hour: max_per_hour.unwrap_or(DEFAULT_MAX_PER_HOUR),
         })
     }
@@ -95,9 +99,10 @@ impl Trigger {
     }
 
     /// Whether one call stands for every producer of a burst. A plan reads them all, while a
-    /// webhook's body is about one.
+    /// webhook's body is about one, unless it is to start one plan for each wave.
     pub fn merges_producers(&self) -> bool {
-        self.debounce.is_some() && !matches!(self.kind, TriggerKind::Webhook(_))
+        self.after_upstream.is_some()
+            || self.debounce.is_some() && !matches!(self.kind, TriggerKind::Webhook(_))
     }
 }
 
@@ -154,7 +159,7 @@ impl Webhook {
 
 impl Alert {
     /// The events that an alert can be sent for, and is by default.
-    pub const KINDS: [EventKind; 7] = [
+    pub const KINDS: [EventKind; 8] = [
         EventKind::Hold,
         EventKind::Withdrawal,
         EventKind::MirrorFailing,
@@ -162,6 +167,7 @@ impl Alert {
         EventKind::TriggerFailing,
         EventKind::TriggerRecovered,
         EventKind::TriggerPaused,
+        EventKind::LeftBehind,
     ];
 
     pub(in crate::policy) fn read(name: &str, record: &mut Record) -> Option<Self> {
@@ -176,6 +182,7 @@ impl Alert {
             kind: TriggerKind::Webhook(webhook),
             on: None,
             debounce: None,
+            after_upstream: None,
             max_per_hour: u32::MAX,
             // A choice of other events is no reason to call a failing endpoint sooner.
             digest: record

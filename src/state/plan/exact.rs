@@ -6,7 +6,7 @@ use super::CAPACITY;
 use crate::state::{Json, Kind, Tree};
 
 /// It has no `Debug`, because it may be a secret.
-#[derive(PartialEq)]
+#[derive(PartialEq, Hash)]
 pub enum Exact {
     Null,
     Bool(bool),

@@ -1,7 +1,7 @@
 //! Reads what `terraform show -json` prints for a saved plan.
 
 mod as_state;
-mod exact;
+pub(super) mod exact;
 mod mirrors;
 mod outputs;
 mod reads;
@@ -11,6 +11,7 @@ mod verdict;
 
 pub use mirrors::KnownMirror;
 pub use outputs::{Action, PlannedOutput, TypeKind};
+pub(super) use reads::levels;
 pub use reads::{Installation, NO_GRANTED_PRODUCER, Origin};
 pub use recorded::{Current, Difference, Recorded};
 pub use verdict::{Status, Verdict};
@@ -19,7 +20,7 @@ use super::scanner::Scanner;
 use super::{Capacity, Json, StateError, Tree};
 
 pub const MAX_BYTES: usize = 512 << 20;
-const CAPACITY: Capacity =
+pub(super) const CAPACITY: Capacity =
     Capacity { text_bytes: MAX_BYTES, scalar_bytes: usize::MAX, values: 30_000_000 };
 const ADVICE: &str =
     "save a plan with `terraform plan -out=FILE`, and give what `terraform show -json FILE` prints";

@@ -252,7 +252,7 @@ fn whole_view(producer: String, outputs: Json) -> Recorded {
     Recorded { producer, is_whole: true, values: values.collect(), ..Recorded::default() }
 }
 
-fn levels(url: &Url) -> Vec<String> {
+pub(in crate::state) fn levels(url: &Url) -> Vec<String> {
     let levels = url.path().split('/').filter(|level| !level.is_empty());
     levels.map(|level| percent_decode_str(level).decode_utf8_lossy().into_owned()).collect()
 }

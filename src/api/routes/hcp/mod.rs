@@ -132,7 +132,7 @@ async fn one_output(call: Call, path: Path<(String, String)>) -> Answer {
     Trail::note(&call.request, |trail| trail.output = Some(name.clone()));
     let reading = read(&call, &producer, Some(&name)).await?;
     let output = call.granted(reading.output(&name))?;
-    call.granted(call.broker.reads.note_read(&reading, &[&name]).await)?;
+    call.granted(call.broker.reads.note_read_of(&reading, &name).await)?;
     answer(&call, &reading, &documents::one_output(&producer, &name, output))
 }
 
