@@ -20,6 +20,8 @@ pub struct Reached<'a> {
     pub producers: BTreeSet<&'a str>,
     /// The positions of the consumers that write those. On a cycle, only of those that come before it.
     pub after: BTreeSet<usize>,
+    /// Those of the producers that are written by a consumer which comes after it.
+    pub feeds_back: BTreeSet<&'a str>,
 }
 
 impl<'a> Feeds<'a> {
@@ -32,6 +34,7 @@ impl<'a> Feeds<'a> {
             depth: 1,
             producers: BTreeSet::new(),
             after: BTreeSet::new(),
+            feeds_back: BTreeSet::new(),
         }));
         for (producer, reader) in self.fed_by(roots) {
             all[positions[reader]].producers.insert(producer);
@@ -44,6 +47,8 @@ impl<'a> Feeds<'a> {
                 if positions[reader] > position {
                     reached.after.insert(position);
                     reached.depth = reached.depth.max(depth);
+                } else {
+                    reached.feeds_back.insert(producer);
                 }
             }
         }

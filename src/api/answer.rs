@@ -68,6 +68,7 @@ impl Call {
             allow_stale: stale.is_some(),
             max_age: Duration::from_secs(max_age.into()),
             arrival: self.arrival,
+            rehearsal: self.rehearsal,
         }
     }
 

@@ -13,6 +13,7 @@ use tokio::time::Instant;
 
 use super::Trail;
 use super::{Problem, Rates, Shared};
+use crate::auth::Rehearsal;
 use crate::broker::operator::Operator;
 use crate::broker::{Refusal, Session};
 
@@ -25,6 +26,7 @@ pub struct Call {
     pub session: Session,
     pub request: HttpRequest,
     pub arrival: Instant,
+    pub rehearsal: Option<Rehearsal>,
 }
 
 impl Call {
@@ -75,11 +77,14 @@ impl FromRequest for Call {
             let (broker, rates) = (shared.zip(request.app_data::<web::Data<Rates>>()))
                 .ok_or_else(|| Problem::internal("no broker"))?;
             let refuse = |problem| rates.refuse(request.peer_addr().map(|peer| peer.ip()), problem);
-            let session = broker.config.authenticate(token(&request).map_err(refuse)?.trim()).await;
+            let given = token(&request).map_err(refuse)?;
+            let (rehearsal, token) = Rehearsal::split(given.trim());
+            let session = broker.config.authenticate(token).await;
+            drop(given);
             let session = session.map_err(|refusal| refuse(Problem::of(refusal, false)))?;
             Trail::note(&request, |trail| trail.caller = Some(session.caller.clone()));
             rates.admit(&session.caller)?;
-            Ok(Self { broker, session, request, arrival })
+            Ok(Self { broker, session, request, arrival, rehearsal })
         })
     }
 }

@@ -15,7 +15,7 @@ pub use middleware::audit::{AuditLog, Trail};
 pub use middleware::rates::Rates;
 pub use problem::{Problem, ProblemBody};
 pub use routes::hcp::DISCOVERY;
-pub use routes::{admin, explain, impact, rollouts, sessions, triggers};
+pub use routes::{admin, explain, impact, previews, rollouts, sessions, triggers};
 pub use server::server;
 pub use server::tls::load as load_tls;
 

@@ -106,6 +106,16 @@ impl Problem {
             Refusal::WhichStack => Self::bad_request(
                 "The consumer `produces` several states. Say which one the plan is of, with --stack.",
             ),
+            Refusal::NoSuchPreview => missing(
+                "no_such_preview",
+                "There is no such preview. It may have expired, or been erased with a secret.",
+            ),
+            Refusal::NoPreviews => new(
+                Status::FORBIDDEN,
+                "previews_not_enabled",
+                "The consumer takes no part in previews: it needs `previews: true`.".into(),
+            ),
+            Refusal::BadPlan(why) => Self::bad_request(why),
             Refusal::NoSuchTrigger => missing("no_such_trigger", "The policy has no such trigger."),
             Refusal::NoSuchDelivery => missing("no_such_delivery", "There is no such delivery."),
             Refusal::NothingToReplay => new(

@@ -3,11 +3,13 @@
 mod jwks;
 mod keys;
 pub mod oidc;
+mod rehearsal;
 mod session_key;
 pub mod signing;
 mod verifier;
 
 pub use jwks::fetch as fetch_keys;
+pub use rehearsal::{PreviewId, Rehearsal};
 pub use session_key::{SessionKind, is_session_token, new_session_token, session_id};
 pub use verifier::{Caller, Proof, Verifier};
 

@@ -3,7 +3,7 @@
 use crate::digest;
 
 /// Tells a session from a JWT, and lets secret scanners find one.
-const PREFIX: &str = "outcrop_session_";
+pub(super) const PREFIX: &str = "outcrop_session_";
 
 /// Each kind has digests of its own, so that no key can stand in for one of another kind.
 #[derive(Debug, Clone, Copy, PartialEq)]

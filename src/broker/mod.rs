@@ -11,6 +11,7 @@ mod metrics;
 mod mirrors;
 pub mod operator;
 mod outside;
+pub mod previews;
 mod producers;
 pub mod reads;
 mod refusal;
@@ -40,6 +41,7 @@ use self::metrics::Metrics;
 use self::mirrors::Mirrors;
 use self::operator::{Operations, Sessions};
 use self::outside::Outside;
+use self::previews::Previews;
 use self::producers::{Checks, Heads, Polling};
 use self::reads::Reads;
 use self::rollouts::Rollouts;
@@ -56,6 +58,7 @@ pub struct Broker {
     pub policy_folder: Arc<PolicyFolder>,
     pub reads: Arc<Reads>,
     pub rollouts: Arc<Rollouts>,
+    pub previews: Arc<Previews>,
     pub operations: Operations,
     pub sessions: Arc<Sessions>,
     pub metrics: Arc<Metrics>,
@@ -104,7 +107,9 @@ impl Broker {
             cluster.clone(),
             endpoints,
         );
-        let reads = Reads::new(&base, config.clone(), heads.clone(), checks.clone());
+        let previews = Previews::new(&base, config.clone(), heads.clone(), rollouts.clone());
+        let reads =
+            Reads::new(&base, config.clone(), heads.clone(), checks.clone(), previews.clone());
         let sessions = Sessions::new(&base, config.clone(), cluster.clone(), http);
 
         let activation = Arc::new(Activation {
@@ -126,6 +131,7 @@ impl Broker {
         tasks.supervise("purges", mirrors.clone(), Mirrors::watch_purges);
         tasks.supervise("mirror_health", mirrors.clone(), Mirrors::watch_health);
         tasks.supervise("lateness", rollouts.clone(), Rollouts::watch_lateness);
+        tasks.supervise("previews", previews.clone(), Previews::keep_sweeping);
         tasks.supervise("answers", reads.clone(), Reads::keep_sweeping);
         tasks.supervise("readers", reads.clone(), Reads::keep_saving_readers);
         tasks.supervise("sessions", sessions.clone(), Sessions::watch_operators);
@@ -170,6 +176,7 @@ impl Broker {
             policy_folder,
             reads,
             rollouts,
+            previews,
             operations,
             sessions,
             metrics,

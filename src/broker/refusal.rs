@@ -30,6 +30,11 @@ pub enum Refusal {
     NotDeparted,
     /// The caller `produces` several, and has named none.
     WhichStack,
+    NoSuchPreview,
+    /// No consumer of the caller has opted in.
+    NoPreviews,
+    /// Why a plan's outputs cannot be taken.
+    BadPlan(String),
     NoSuchTrigger,
     NoSuchDelivery,
     /// Under today's grants, the delivery announces no change.

@@ -14,7 +14,7 @@ use super::client::Client;
 use super::configurations::Configurations;
 use super::terragrunt::setup::Setup;
 use super::token_source::{TOKEN, TokenSource, Tokens, value};
-use super::{Outcome, output, refusals, supervising};
+use super::{Outcome, output, refusals, rehearsing, supervising};
 use crate::auth::is_session_token;
 use crate::migration::{Destination, Handover, PASSWORD};
 
@@ -25,6 +25,12 @@ pub struct Exec {
     /// The command is Terragrunt: have every `dependency` read from Outcrop
     #[arg(long, env = "OUTCROP_TERRAGRUNT")]
     terragrunt: bool,
+    /// Read this preview's values in place of the releases. Nothing can be applied
+    #[arg(long, env = "OUTCROP_PREVIEW", value_name = "ID")]
+    preview: Option<String>,
+    /// Take the consumer's placeholders for producers and outputs that do not exist yet. Nothing can be applied
+    #[arg(long, env = "OUTCROP_PLACEHOLDERS")]
+    placeholders: bool,
     /// The program to run, and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
     command: Vec<OsString>,
@@ -33,7 +39,10 @@ pub struct Exec {
 impl Exec {
     pub async fn run(self) -> Outcome {
         let (program, arguments) = self.command.split_first().context("no command was given")?;
-        let tokens = self.source.tokens().await?;
+        let rehearsal =
+            rehearsing::wanted(self.preview.as_deref(), self.placeholders, &self.command)?;
+        let mut tokens = self.source.tokens().await?;
+        rehearsal.iter().for_each(|it| tokens.lasting = it.around(&tokens.lasting));
         let mut command = Command::new(program);
         let mut used = tokens.lasting.as_str();
         if self.terragrunt {
@@ -52,18 +61,27 @@ impl Exec {
             give(command.args(arguments), &variables, token);
             used = token;
         }
+        if rehearsal.is_some() {
+            anyhow::ensure!(
+                used == tokens.lasting,
+                "this stack reads another server than OUTCROP_URL"
+            );
+            rehearsing::forbid_writes(&mut command);
+        }
         let began = Instant::now();
         let error = match tokens.url.as_deref().and_then(|url| url.parse().ok()) {
             // With no server to ask afterwards, the program can take this process's place.
             None => command.exec(),
             Some(url) => match supervising::run(command).await {
                 Ok(status) => {
-                    if status.code().is_some_and(|code| code != 0) {
-                        refusals::tell(
-                            &Client { url, token: Some(used.to_owned()), json: false },
-                            began.elapsed(),
-                        )
-                        .await;
+                    let client = Client { url, token: Some(used.to_owned()), json: false };
+                    if status.code().is_some_and(|code| code != 0) || rehearsal.is_some() {
+                        refusals::tell(&client, began.elapsed()).await;
+                    }
+                    if let Some(id) =
+                        rehearsal.and_then(|it| it.preview).filter(|_| status.code() == Some(1))
+                    {
+                        rehearsing::report_failure(&client, id, &self.command).await;
                     }
                     return Ok(supervising::end_as(status));
                 }

@@ -7,6 +7,7 @@ use clap::Args;
 use reqwest::Method;
 
 use super::client::Client;
+use super::preview_effects::PreviewEffects;
 use super::style::Style;
 use super::{Outcome, output, plan_file};
 use crate::analysis::impact::{ConsumerImpact, Effect, OutputImpact, Verdict};
@@ -16,10 +17,13 @@ use crate::broker::reads::Assessment;
 
 #[derive(Args)]
 pub struct Impact {
-    producer: String,
+    #[arg(required_unless_present = "preview")]
+    producer: Option<String>,
     /// What `terraform show -json PLAN` prints, or - for standard input. No value is sent or shown
-    #[arg(value_name = "PLAN.json")]
-    plan: PathBuf,
+    #[arg(value_name = "PLAN.json", required_unless_present = "preview")]
+    plan: Option<PathBuf>,
+    #[command(flatten)]
+    effects: PreviewEffects,
     /// Print Markdown, for a pull request
     #[arg(long, env = "OUTCROP_MARKDOWN", conflicts_with = "json")]
     markdown: bool,
@@ -29,12 +33,17 @@ pub struct Impact {
 
 impl Impact {
     pub async fn run(self) -> Outcome {
-        let summary = PlanSummary { outputs: plan_file::read(&self.plan)?.outputs() };
-        let request =
-            self.client.request(Method::POST, &["producers", &self.producer, "impact"])?;
-        output::checking(&self.producer);
-        let reply = self.client.send(request.json(&summary)).await?;
         let style = if self.markdown { Style::Markdown } else { Style::Plain };
+        let (producer, plan) =
+            match (self.producer.as_ref().zip(self.plan.as_ref()), self.effects.preview) {
+                (Some(given), None) => given,
+                (None, Some(id)) => return self.effects.show(id, &self.client, style).await,
+                _ => anyhow::bail!("give a producer and its plan, or else --preview"),
+            };
+        let summary = PlanSummary { outputs: plan_file::read(plan)?.outputs() };
+        let request = self.client.request(Method::POST, &["producers", producer, "impact"])?;
+        output::checking(producer);
+        let reply = self.client.send(request.json(&summary)).await?;
         self.client.print(&reply, |assessment| style.describe(&assessment))?;
         let broken = reply.parse::<Assessment>()?.impact.count(Verdict::Breaks);
         Ok(if broken == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })

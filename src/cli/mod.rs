@@ -20,9 +20,12 @@ mod operate;
 mod output;
 mod plan_file;
 mod policy;
+mod preview;
+mod preview_effects;
 mod purge;
 mod refresh;
 mod refusals;
+mod rehearsing;
 mod rollout;
 mod run_inputs;
 mod saved_login;
@@ -87,6 +90,8 @@ enum Command {
     Refresh(refresh::Refresh),
     /// Name the consumers that a producer's plan would break or re-plan
     Impact(impact::Impact),
+    /// Let the stacks below plan with a change that is not merged yet
+    Preview(preview::Preview),
     /// Fail if a value that a saved plan read from Outcrop has changed since
     Verify(verify::Verify),
     /// Show how far a change has come through the stacks below a producer
@@ -151,6 +156,7 @@ impl Command {
             Self::Explain(command) => command.run().await,
             Self::Refresh(command) => command.run().await,
             Self::Impact(command) => command.run().await,
+            Self::Preview(command) => command.run().await,
             Self::Verify(command) => command.run().await,
             Self::Rollout(command) => command.run().await,
             Self::Graph(command) => command.run().await,

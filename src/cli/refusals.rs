@@ -1,4 +1,4 @@
-//! Says what the server refused a command that has failed.
+//! Says what the server refused a command, or gave it stand-ins for.
 
 use std::time::Duration;
 
@@ -24,6 +24,16 @@ async fn ask(client: &Client, within: Duration) -> anyhow::Result<()> {
     let request =
         client.request(Method::GET, &["refusals"])?.query(&[("milliseconds", milliseconds)]);
     let Refusals { refusals } = client.send(request).await?.parse()?;
+    let (stand_ins, refusals): (Vec<_>, Vec<_>) =
+        refusals.into_iter().partition(|read| read.status == 200);
+    for RefusedRead { producer, output, code, .. } in stand_ins {
+        let what = if code == "placeholder" { "placeholders" } else { "marked stand-ins" };
+        output::warn(&format!(
+            "Outcrop used {what} for {} of `{}`",
+            output.unwrap_or_default(),
+            producer.unwrap_or_default()
+        ));
+    }
     for read in &refusals {
         describe(read).iter().for_each(|line| output::warn(line));
         if read.code == "forbidden" && read.producer.is_some() {

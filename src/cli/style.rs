@@ -23,6 +23,27 @@ impl Style {
         }
     }
 
+    /// Cells have their names in [`Self::name`] already.
+    pub fn table<const N: usize>(
+        self,
+        heading: [&str; N],
+        rows: impl Iterator<Item = [String; N]>,
+    ) -> String {
+        let line = |cells: [String; N]| {
+            format!("| {} |", cells.map(|cell| cell.replace('|', "\\|")).join(" | "))
+        };
+        match self {
+            Self::Plain => output::table(heading, rows).trim_end().to_owned(),
+            Self::Markdown => Vec::from_iter(
+                [heading.map(String::from), [(); N].map(|()| "---".into())]
+                    .into_iter()
+                    .chain(rows)
+                    .map(line),
+            )
+            .join("\n"),
+        }
+    }
+
     /// `None` if there are no lines.
     pub fn section(self, title: &str, lines: impl Iterator<Item = String>) -> Option<String> {
         let lines: Vec<_> = lines.map(|line| format!("- {line}")).collect();

@@ -83,6 +83,23 @@ type Views = BTreeMap<Source, anyhow::Result<(Values, Deprecations, Numbered)>>;
 impl Verify {
     pub async fn run(self) -> Outcome {
         let plan = plan_file::read(&self.plan)?;
+        if plan.is_from_a_preview() {
+            let summary =
+                "The plan was made with a preview or a placeholder, and must never be applied.";
+            let report = Report {
+                passed: false,
+                summary,
+                reads: Vec::new(),
+                unsettled: None,
+                reported: None,
+            };
+            return if self.client.json {
+                output::json(&report)
+            } else {
+                output::print(&report.describe())
+            }
+            .map(|_| ExitCode::FAILURE);
+        }
         let (ignored, reads): (Vec<_>, Vec<_>) = (plan.reads(&self.installation(&plan).await?))
             .into_iter()
             .partition(|(address, _)| self.ignore.contains(address));

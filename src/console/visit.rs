@@ -143,7 +143,10 @@ async fn admit(request: HttpRequest) -> Result<Visit, Problem> {
     let name = name_of(&session.caller).to_owned();
     let visitor = Visitor { name, session_key, form_token: FormToken::of(&secret) };
     request.extensions_mut().insert(visitor.clone());
-    Ok(Visit { call: Call { broker, session, request, arrival: Instant::now() }, visitor })
+    Ok(Visit {
+        call: Call { rehearsal: None, broker, session, request, arrival: Instant::now() },
+        visitor,
+    })
 }
 
 fn name_of(caller: &Caller) -> &str {

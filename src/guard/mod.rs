@@ -12,6 +12,7 @@ mod fingerprint;
 mod formats;
 mod hunt;
 mod inflate;
+mod invented;
 mod keys;
 #[cfg(test)]
 mod kinds;
@@ -130,7 +131,7 @@ pub fn screen_watched(
     Ok(judge(state, hunt, rules, earlier))
 }
 
-/// The state that a plan would leave, as far as it is known. An output that is unknown as a whole is null.
+/// The state that a plan would leave, as far as it is known.
 pub fn screen_plan(plan: &Plan, rules: &Rules) -> Result<Screened, StateError> {
     let mut hunt = hunt::Hunt::default();
     let state = state::read(plan.as_state().as_bytes(), u64::MAX, &mut hunt)?;

@@ -141,13 +141,13 @@ fn check_placeholders(section: &str, entry: Field) {
         let is_discovered = discovered.contains(&placeholder);
         match path.strip_prefix(&["overrides"]).and_then(|rest| rest.get(1..)).unwrap_or(path) {
             ["triggers", _, "inputs" | "variables", _] => {
-                TRIGGER_PLACEHOLDERS.contains(&placeholder)
+                TRIGGER_PLACEHOLDERS.contains(&placeholder) || placeholder == "preview"
             }
             ["source", _, key] if STATE_KEYS.contains(key) => true,
             ["source", _, key] => is_discovered && STORE_KEYS.contains(key),
             ["owner"] | ["identities", "claims", _, ..] => is_discovered,
-            // A message may have braces of its own.
-            ["deprecated", _] => true,
+            // A message or a value may have braces of its own.
+            ["deprecated", _] | ["placeholders", _, _, ..] => true,
             _ => false,
         }
     });
@@ -157,7 +157,8 @@ fn check_placeholders(section: &str, entry: Field) {
 pub fn expanded(files: &[PolicyFile]) -> BTreeMap<PathBuf, impl serde::Serialize + use<>> {
     let documents = Documents::read(files);
     let entries = documents.entries();
-    let map = |entries: Vec<Entry>| Node { line: 0, value: Value::Map(entries.into()) };
+    let map =
+        |entries: Vec<Entry>| Node { line: 0, value: Value::Map(entries.into()), is_plain: false };
     let entry = |key: &str, node| Entry { key: key.into(), line: 0, node };
     let file = |written: &[Written]| {
         let of_section = |section| {

@@ -45,3 +45,6 @@ pub use triggers::{
     ALERTS, Atlantis, Dispatch, Github, GithubApp, GithubCredential, Gitlab, Hcp, Trigger,
     TriggerKind, Webhook,
 };
+
+/// Stands for a name that an operator may not see.
+pub const ANOTHER_TEAMS: &str = "(another team's)";

@@ -214,6 +214,10 @@ impl<'a> Sections<'a> {
         let triggers = record.list("triggers", |field| {
             Some((field, field.record(|record| Trigger::read(record, &reads))?))
         });
+        let previews = record.optional("previews", Field::flag).unwrap_or(false);
+        for (field, _) in triggers.iter().filter(|(_, trigger)| trigger.previews && !previews) {
+            field.report("a trigger with `previews` needs `previews: true` in its consumer too");
+        }
         report_repeated_names(mirrors.iter().map(|(field, mirror)| (*field, &*mirror.name)));
         report_repeated_names(triggers.iter().map(|(field, trigger)| (*field, &*trigger.name)));
         record.optional(breadth::WAIVER, Field::flag);
@@ -228,6 +232,8 @@ impl<'a> Sections<'a> {
                 Some(_) => field.duration(),
                 None => field.fail("`apply_within` needs `produces`: only the consumer's own state tells what it has applied"),
             }),
+            placeholders: record.get("placeholders").map(|field| super::model::Placeholders::read(field, &reads)).unwrap_or_default(),
+            previews,
             reads,
             mirrors: mirrors.into_iter().map(|(_, mirror)| mirror).collect(),
             triggers: triggers.into_iter().map(|(_, trigger)| trigger).collect(),

@@ -41,6 +41,12 @@ impl<'a> Comparison<'a> {
         !self.apart_from_withdrawals().is_empty()
     }
 
+    pub fn breaks_within(&self, name: &str) -> bool {
+        let both = self.released.shared().get(name).zip(self.outputs.shared().get(name));
+        self.breaks(name)
+            || both.is_some_and(|(before, now)| super::breakage(before, now, false).is_some())
+    }
+
     pub fn breaks(&self, name: &str) -> bool {
         match (self.released.shared().get(name), self.outputs.shared().get(name)) {
             (None, _) => false,

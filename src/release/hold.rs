@@ -33,18 +33,20 @@ pub enum HoldKind {
     Breaking,
     Interrupted,
     Unconfirmed,
+    BreakingTypes,
 }
 
 impl HoldKind {
     pub const DEFAULT: [Self; 4] = [Self::Emptied, Self::Missing, Self::Lineage, Self::Rollback];
     /// What a producer's `holds` may list. Locks always hold.
-    pub const OPTIONAL: [Self; 7] = [
+    pub const OPTIONAL: [Self; 8] = [
         Self::Emptied,
         Self::Missing,
         Self::Lineage,
         Self::Rollback,
         Self::Tainted,
         Self::Breaking,
+        Self::BreakingTypes,
         Self::Unconfirmed,
     ];
 
@@ -71,6 +73,9 @@ impl HoldKind {
             Self::Lineage => "this is a different state from the one that was released",
             Self::Rollback => "the state is older than the one that was released",
             Self::Tainted => "a failed apply left tainted resources",
+            Self::BreakingTypes => {
+                "an output that is granted by name was removed, or lost an attribute, or changed a type within it"
+            }
             Self::Breaking => {
                 "an output that is granted by name was removed or changed its kind of type"
             }

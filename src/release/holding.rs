@@ -101,6 +101,10 @@ impl Gate<'_> {
                 .changes
                 .names()
                 .any(|name| compared.breaks(name) && (self.is_granted_by_name)(name)),
+            HoldKind::BreakingTypes => compared
+                .changes
+                .names()
+                .any(|name| compared.breaks_within(name) && (self.is_granted_by_name)(name)),
             // No pipeline would come back for a state that was there before Outcrop was.
             HoldKind::Unconfirmed => compared.changes_values() && !self.is_first_sight(),
         }

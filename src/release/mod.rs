@@ -11,9 +11,11 @@ mod head;
 mod hold;
 mod holding;
 mod lock;
+pub mod preview;
 mod readers;
 #[cfg(test)]
 mod tests;
+mod types;
 mod withdrawing;
 
 use jiff::Timestamp;
@@ -25,6 +27,7 @@ pub use head::{Candidate, Change, Head, Origin, Publication, Standing, Withdrawa
 pub use hold::{Hold, HoldKind};
 pub use lock::Lock;
 pub use readers::{Exposure, LastRead};
+pub use types::breakage;
 pub use withdrawing::Secrets;
 
 use crate::guard::Outputs;

@@ -18,6 +18,15 @@ impl Head {
             || self.record.retired.contains(output)
     }
 
+    /// Why an output may not be shared whatever a plan says of it, if that is known.
+    pub fn forbids(&self, rules: &Rules, output: &str) -> Option<Reason> {
+        let is_shared = self.outputs().is_some_and(|outputs| outputs.shared().contains_key(output));
+        (rules.withhold.matches(output).then_some(Reason::Policy))
+            .or(self.record.findings.condemns(output, rules).then_some(Reason::SuspectedSecret))
+            .or(self.outputs().and_then(|outputs| outputs.withheld().get(output).copied()))
+            .or(self.record.withdrawn.get(output).filter(|_| !is_shared).map(|it| it.reason))
+    }
+
     /// The outputs with a value in some release that are among `seen`, or that the rules forbid.
     pub fn to_withdraw(&self, rules: &Rules, seen: &[&Secrets]) -> Secrets {
         let reason = |name: &String| {

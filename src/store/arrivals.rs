@@ -88,6 +88,9 @@ pub(super) const BY_READ: &str =
     "INSERT INTO arrivals (producer, consumer, location, release_number, arrived_at, lacking)
      VALUES {rows} ON CONFLICT DO NOTHING";
 
+/// Where a read for a preview is noted, which no rollout looks at.
+pub const REHEARSED: &str = "?";
+
 /// Where a read of the whole view, or of only one output, is noted.
 pub fn read_location(only: Option<&str>) -> String {
     only.map(|output| format!("#{output}")).unwrap_or_default()

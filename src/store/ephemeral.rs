@@ -88,7 +88,11 @@ const GIVE_UP: &str =
     "UPDATE deliveries SET state = 'failed', reason = 'the producer was destroyed'
     WHERE state = 'pending' AND queued = 0 AND producer = $1";
 
-async fn ask_for_scrub(connection: &mut Connection, producer: &str, head: u64) -> Result<()> {
+pub(super) async fn ask_for_scrub(
+    connection: &mut Connection,
+    producer: &str,
+    head: u64,
+) -> Result<()> {
     let insert =
         "INSERT INTO pending_scrubs (producer, head) VALUES ($1, $2) ON CONFLICT DO NOTHING";
     sqlx::query(insert).bind(producer).bind(head as i64).execute(connection).await?;

@@ -3,7 +3,7 @@
 use sqlx::SqlSafeStr;
 use sqlx::migrate::{Migration, MigrationType};
 
-const FILES: [(&str, &str); 11] = [
+const FILES: [(&str, &str); 12] = [
     ("releases", include_str!("../../migrations/0001_releases.sql")),
     ("reads", include_str!("../../migrations/0002_reads.sql")),
     ("discovery", include_str!("../../migrations/0003_discovery.sql")),
@@ -15,6 +15,7 @@ const FILES: [(&str, &str); 11] = [
     ("alert remits", include_str!("../../migrations/0009_alert_remits.sql")),
     ("refusals", include_str!("../../migrations/0010_refusals.sql")),
     ("rollouts", include_str!("../../migrations/0011_rollouts.sql")),
+    ("previews", include_str!("../../migrations/0012_previews.sql")),
 ];
 
 /// In order. None opens a transaction of its own, so that the caller's can span them all.

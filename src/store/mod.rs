@@ -18,6 +18,7 @@ mod mirrors;
 mod outlines;
 mod pool;
 mod postgres;
+mod previews;
 mod reads;
 mod refusals;
 mod releases;
@@ -40,7 +41,7 @@ use std::time::Duration;
 use pool::Lane;
 
 pub use alerts::{MirrorHealth, MirrorTrouble, Subscriptions};
-pub use arrivals::{Arrival, Provenance, read_location};
+pub use arrivals::{Arrival, Provenance, REHEARSED, read_location};
 pub use controls::Controls;
 pub use cursors::{Cursor, CursorKey};
 pub use deliveries::{DeliveryFilter, TriggerWrites};

@@ -59,7 +59,7 @@ impl Store {
         connection
             .for_long_work(LONGEST_VACUUM)
             .await?
-            .execute("VACUUM value_bundles, producers")
+            .execute("VACUUM value_bundles, producers, preview_stages")
             .await?;
         Ok(())
     }

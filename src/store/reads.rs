@@ -33,19 +33,19 @@ struct Read {
 }
 
 impl Store {
-    /// Is durable when it returns. `only` is the output of a read that was not of the whole view.
+    /// Is durable when it returns. For `location`, see [`arrivals::read_location`].
     pub async fn record_read(
         &self,
         producer: &str,
         read: &LastRead,
         outputs: &[&str],
-        only: Option<&str>,
+        location: &str,
     ) -> Result<()> {
         let outputs = outputs.iter().map(|output| text::key(output)).collect();
         let read = Arc::new(Read {
             producer: producer.to_owned(),
             last: read.clone(),
-            location: text::key(&arrivals::read_location(only)),
+            location: text::key(location),
             outputs,
         });
         loop {

@@ -143,6 +143,7 @@ async fn erase(connection: &mut Connection, producer: &str, change: &Change) -> 
     for (output, reason) in &change.erased {
         spans::erase(connection, producer, output, *reason).await?;
     }
+    super::previews::erase_those_of(connection, producer).await?;
     // Usually that is all of them. The scrub destroys the rest of a long history.
     bundles::destroy_some(connection, producer).await?;
     sqlx::query("INSERT INTO pending_scrubs (producer, head) VALUES ($1, $2)")

@@ -101,7 +101,7 @@ impl Store {
         }
         let triggered = sqlx::query_as(
             "SELECT consumer, MAX(at_microseconds) FROM deliveries
-             WHERE at_microseconds >= $1 AND state = 'delivered' AND producer <> '' GROUP BY consumer",
+             WHERE at_microseconds >= $1 AND state = 'delivered' AND queued = 0 GROUP BY consumer",
         );
         let triggered: Vec<(String, i64)> =
             triggered.bind(since as i64).fetch_all(&self.reader).await?;

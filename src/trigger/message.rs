@@ -28,8 +28,16 @@ pub struct Message {
 #[schema(as = DeliverySubject)]
 pub enum Subject {
     Change(Announcement),
-    Alert { event: Event },
+    Alert {
+        event: Event,
+    },
     Test,
+    /// A change that is not merged yet.
+    Preview {
+        preview: String,
+        producer: String,
+        outputs: Vec<String>,
+    },
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -68,10 +76,23 @@ impl Message {
         }
     }
 
+    /// For one that no cursor drives. An operator watches a test or a replay, and nobody an old preview.
+    pub fn is_retried(&self, now: Timestamp) -> bool {
+        self.replay_of.is_none()
+            && match self.subject {
+                Subject::Alert { .. } => true,
+                Subject::Preview { .. } => {
+                    now.duration_since(self.created_at) < jiff::SignedDuration::from_hours(1)
+                }
+                _ => false,
+            }
+    }
+
     pub fn producer(&self) -> Option<&str> {
         match &self.subject {
             Subject::Change(announcement) => Some(&announcement.producer),
             Subject::Alert { event } => event.producer.as_deref(),
+            Subject::Preview { producer, .. } => Some(producer),
             Subject::Test => None,
         }
     }
@@ -97,6 +118,9 @@ impl Message {
                 data.insert("producer".into(), json!(event.producer));
                 data.into()
             }
+            Subject::Preview { preview, producer, outputs } => {
+                json!({"consumer": self.consumer, "producer": producer, "preview": preview, "changed": outputs})
+            }
             Subject::Test => {
                 json!({"consumer": self.consumer, "trigger": self.trigger, "test": true})
             }
@@ -110,7 +134,13 @@ impl Message {
     /// Fills in the placeholders of an input or a variable.
     pub(super) fn fill(&self, template: &str) -> String {
         let release = self.announcement().map(|announcement| announcement.release.to_string());
+        let preview = if let Subject::Preview { preview, .. } = &self.subject {
+            preview.as_str()
+        } else {
+            ""
+        };
         template
+            .replace("{preview}", preview)
             .replace("{consumer}", &self.consumer)
             .replace("{producer}", self.producer().unwrap_or_default())
             .replace("{release}", &release.unwrap_or_default())
@@ -130,6 +160,7 @@ impl Message {
                 Some(producer) => format!("{} of {producer}", event.kind.as_str()),
                 None => event.kind.as_str().into(),
             },
+            Subject::Preview { producer, .. } => format!("preview of {producer}"),
             Subject::Test => "test".into(),
         };
         if self.replay_of.is_some() { format!("{what} (replay)") } else { what }

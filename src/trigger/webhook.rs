@@ -34,6 +34,7 @@ fn body(message: &Message) -> String {
     let (r#type, timestamp) = match &message.subject {
         Subject::Change(announcement) => ("outputs.changed".into(), announcement.published_at),
         Subject::Alert { event } => (format!("alert.{}", event.kind.as_str()), event.at),
+        Subject::Preview { .. } => ("outputs.previewed".into(), message.created_at),
         Subject::Test => ("trigger.test".into(), message.created_at),
     };
     json!({"type": r#type, "timestamp": timestamp, "data": message.data()}).to_string()

@@ -55,6 +55,7 @@ mod pipelines;
 mod policy_check;
 mod policy_reload;
 mod policy_tools;
+mod previews;
 mod reads;
 mod released_databases;
 mod releases;

@@ -15,16 +15,17 @@ fn example(service: &str, file: &str) -> Value {
 }
 
 /// What one run of a pipeline executes, and what the CI service gives it.
-struct Job {
+pub struct Job {
     script: String,
     variables: Value,
+    pub preview: String,
     claims: Value,
     /// The variables that get a token, with its audience. `None` where a job must ask for one.
     id_tokens: Option<Value>,
 }
 
 impl Job {
-    fn of_github(file: &str, steps: &[&str], repository: &str, reference: &str) -> Self {
+    pub fn of_github(file: &str, steps: &[&str], repository: &str, reference: &str) -> Self {
         let workflow = example("github", file);
         assert_eq!(workflow["permissions"]["id-token"], "write");
         let all = workflow["jobs"]["terraform"]["steps"].as_array().unwrap().iter();
@@ -36,6 +37,7 @@ impl Job {
             variables: workflow["env"].clone(),
             claims: json!({"repository_owner_id": "4711", "repository": repository, "ref": reference}),
             id_tokens: None,
+            preview: String::new(),
         }
     }
 
@@ -49,10 +51,11 @@ impl Job {
             variables: pipeline["variables"].clone(),
             claims: json!({"namespace_id": "4711", "project_path": project, "ref": reference}),
             id_tokens: Some(tokens.clone()),
+            preview: String::new(),
         }
     }
 
-    fn run(&self, stack: &Stack, server: &Server, issuer: &Issuer) -> Finished {
+    pub fn run(&self, stack: &Stack, url: &str, issuer: &Issuer) -> Finished {
         let token = |audience: &Value| {
             let mut claims = self.claims.clone();
             claims["aud"] = audience.clone();
@@ -60,7 +63,8 @@ impl Job {
         };
         let variables = self.variables.as_object().unwrap().iter();
         let urls = variables.filter(|(_, value)| *value == "https://outcrop.acme.example");
-        let mut variables: Vec<_> = urls.map(|(name, _)| (&**name, server.url.clone())).collect();
+        let mut variables: Vec<_> = urls.map(|(name, _)| (&**name, url.to_owned())).collect();
+        variables.extend([("PREVIEW", self.preview.clone()), ("PREVIEW_TIMEOUT", "1ms".into())]);
         let answer = json!({"value": token(&json!("outcrop"))});
         let github = FakeServer::start(move |request| match &*request.query {
             "audience=outcrop" => Reply::json(&answer),
@@ -107,11 +111,13 @@ async fn follow(service: &str, ci: &FakeServer, url_key: &str, jobs: Jobs) {
     policy["issuers"]["ci"]["jwks_file"] = json!("../jwks.json");
     policy["producers"]["network-prod"]["source"] =
         json!({"local": {"path": producer.path("terraform.tfstate")}});
+    policy["producers"]["payments-prod"]["source"] =
+        json!({"local": {"path": consumer.path("terraform.tfstate")}});
     policy["consumers"]["payments"]["triggers"][0][service][url_key] = json!(ci.url);
     site.write("policies/issuers-ci.yaml", policy.to_string());
     let mut command = site.serve_command(&["--poll-interval", "1h"]);
     let server = Server::start(&site, command.env("PAYMENTS_TRIGGER", "trigger-token")).await;
-    let run = |job: &Job, stack| job.run(stack, &server, &issuer);
+    let run = |job: &Job, stack| job.run(stack, &server.url, &issuer);
 
     write("renamed", "vpc-1");
     let log = run(&jobs.review, &producer).failure();
@@ -120,7 +126,9 @@ async fn follow(service: &str, ci: &FakeServer, url_key: &str, jobs: Jobs) {
     write("vpc_id", "vpc-2");
     run(&jobs.review, &producer).success();
     jobs.release.iter().for_each(|job| _ = run(job, &producer).success());
-    eventually("the consumer's pipeline is started", async || ci.requests().len() == 1).await;
+    // GitLab's review has made a preview too.
+    let started = if service == "gitlab" { 2 } else { 1 };
+    eventually("the consumer's pipeline is started", async || ci.requests().len() == started).await;
     run(&jobs.plan, &consumer).success();
 
     write("vpc_id", "vpc-3");
@@ -138,12 +146,12 @@ async fn the_github_workflows_carry_a_change_to_the_consumer() {
     let producer = |steps: &[&str], reference| {
         Job::of_github("producer.yml", steps, "acme/network", reference)
     };
-    let consumer = |step| Job::of_github("consumer.yml", &[step], "acme/payments", main);
+    let consumer = |steps: &[&str]| Job::of_github("consumer.yml", steps, "acme/payments", main);
     let jobs = Jobs {
         review: producer(&["Plan", "Impact"], "refs/pull/1/merge"),
         release: vec![producer(&["Plan", "Apply", "Publish"], main)],
-        plan: consumer("Plan"),
-        apply: consumer("Apply"),
+        plan: consumer(&["Plan", "Report"]),
+        apply: consumer(&["Apply"]),
     };
 
     follow("github", &ci, "api_url", jobs).await;
@@ -171,4 +179,7 @@ async fn the_gitlab_pipelines_carry_a_change_to_the_consumer() {
     follow("gitlab", &ci, "url", jobs).await;
 
     assert_eq!(ci.requests()[0].path, "/api/v4/projects/acme%2Fpayments/trigger/pipeline");
+    let id_lengths =
+        ci.requests().into_iter().map(|it| it.body.split("PREVIEW%5D=").nth(1).unwrap().len());
+    assert_eq!(Vec::from_iter(id_lengths.take(2)), [32, 0]);
 }

@@ -24,6 +24,11 @@ const ROUTES: &[(Method, &str, &str)] = &[
     (Method::POST, REFRESH, "platform"),
     (Method::POST, IMPACT, "platform"),
     (Method::GET, "/v1/producers/{producer}/rollout", "platform"),
+    (Method::GET, "/v1/producers/{producer}/guard", "platform"),
+    (Method::POST, "/v1/producers/{producer}/previews", "platform"),
+    (Method::GET, "/v1/previews/{id}", "platform"),
+    (Method::POST, "/v1/previews/{id}/plans", "payments"),
+    (Method::GET, "/v1/guard", "payments"),
     (Method::GET, "/v1/upstream", "payments"),
     (Method::POST, "/v1/reports", "payments"),
     (Method::GET, "/v1/catalog", "payments"),
@@ -116,7 +121,11 @@ async fn every_route_refuses_every_bad_token() {
             Answer::to(as_password).await.assert_problem(401, "missing_token");
         } else if *route == END_SESSION {
             allowed.assert_problem(404, "no_such_session");
-        } else if *route == "/v1/reports" {
+        } else if route.starts_with("/v1/previews/") {
+            allowed.assert_problem(404, "no_such_preview");
+        } else if *route == "/v1/guard" {
+            allowed.assert_problem(403, "previews_not_enabled");
+        } else if *route == "/v1/reports" || route.ends_with("/previews") {
             allowed.assert_problem(400, "bad_request");
         } else {
             allowed.ok();

@@ -15,12 +15,14 @@ permissions:
   id-token: write
 
 # By event too: a group keeps one waiting run, and a plan must not push out a waiting apply.
-concurrency: terraform-${{ github.ref }}-${{ github.event_name }}
+concurrency: terraform-${{ github.ref }}-${{ github.event_name }}-${{ github.event.client_payload.preview }}
 
 env:
   OUTCROP_URL: https://outcrop.acme.example
   TF_VAR_outcrop_url: https://outcrop.acme.example
   TF_INPUT: "0"
+  # Empty, unless the run is for another stack's pull request.
+  PREVIEW: ${{ github.event.client_payload.preview }}
   STAGE: ${{ github.ref == 'refs/heads/main' && github.event_name != 'repository_dispatch' && 'apply' || 'plan' }}
 
 jobs:
@@ -51,7 +53,14 @@ jobs:
       - name: Plan
         run: |
           terraform init
-          outcrop exec -- terraform plan -lock-timeout=3m -out=tfplan
+          outcrop exec --preview "$PREVIEW" -- terraform plan -lock-timeout=3m -out=tfplan
+      - name: Answer the preview
+        if: env.PREVIEW != ''
+        run: terraform show -json tfplan | outcrop exec -- outcrop preview - --of "$PREVIEW"
+      # A plan with nothing to apply writes no state, and the stacks below would wait for one.
+      - name: Report
+        if: env.PREVIEW == '' && github.ref == 'refs/heads/main'
+        run: terraform show -json tfplan | outcrop exec -- outcrop verify - --report
       # A data source may be read during the apply, so that needs a token too.
       - name: Apply
         if: env.STAGE == 'apply'

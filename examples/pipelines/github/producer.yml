@@ -49,6 +49,12 @@ jobs:
         run: |
           terraform show -json tfplan |
             outcrop exec -- outcrop impact network-prod - --markdown >> "$GITHUB_STEP_SUMMARY"
+      # Has the stacks below plan with this change, and fails if one of those plans does.
+      - name: Preview
+        if: github.event_name == 'pull_request'
+        run: |
+          id=$(terraform show -json tfplan | outcrop exec -- outcrop preview network-prod -)
+          outcrop exec -- outcrop impact --preview "$id" --wait --timeout 4m --markdown >> "$GITHUB_STEP_SUMMARY"
       - name: Apply
         if: github.event_name == 'push'
         run: terraform apply -lock-timeout=10m tfplan

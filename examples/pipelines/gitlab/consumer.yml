@@ -35,7 +35,15 @@ plan:
     AWS_ROLE_ARN: arn:aws:iam::123456789012:role/payments-plan
   script:
     - terraform init
-    - outcrop exec -- terraform plan -out=tfplan
+    # PREVIEW is empty, unless the pipeline is for another stack's merge request.
+    - outcrop exec --preview "$PREVIEW" -- terraform plan -out=tfplan
+    # A plan with nothing to apply writes no state, and the stacks below would wait for one.
+    - |
+      if [ -n "$PREVIEW" ]; then
+        terraform show -json tfplan | outcrop preview - --of "$PREVIEW"
+      elif [ "$CI_COMMIT_BRANCH" = "$CI_DEFAULT_BRANCH" ]; then
+        terraform show -json tfplan | outcrop verify - --report
+      fi
   artifacts:
     paths: [tfplan, .terraform.lock.hcl]
     # A plan holds this stack's own secrets.
@@ -46,6 +54,8 @@ apply:
   stage: apply
   resource_group: state
   rules:
+    - if: $PREVIEW
+      when: never
     # A plan that Outcrop started waits for a person.
     - if: $CI_PIPELINE_SOURCE == "trigger" && $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH
       when: manual

@@ -37,6 +37,9 @@ plan:
     - terraform plan -out=tfplan
     # Fails if the change would break a consumer.
     - terraform show -json tfplan | outcrop impact network-prod -
+    # Has the stacks below plan with this change, and fails if one of those plans does.
+    - id=$(terraform show -json tfplan | outcrop preview network-prod -)
+    - outcrop impact --preview "$id" --wait --timeout "${PREVIEW_TIMEOUT:-10m}"
 
 apply:
   extends: .terraform

@@ -7,6 +7,7 @@ pub(super) mod hcp;
 pub mod impact;
 mod openapi;
 mod outputs;
+pub mod previews;
 mod producers;
 mod purge;
 pub mod rollouts;
@@ -27,6 +28,11 @@ pub(super) fn configure(app: &mut web::ServiceConfig) {
         .service(only("/v1/producers/{producer}/refresh", post().to(producers::refresh)))
         .service(only("/v1/producers/{producer}/impact", post().to(impact::impact)))
         .service(only("/v1/producers/{producer}/rollout", get().to(rollouts::rollout)))
+        .service(only("/v1/producers/{producer}/guard", get().to(previews::rules)))
+        .service(only("/v1/producers/{producer}/previews", post().to(previews::begin)))
+        .service(only("/v1/guard", get().to(previews::own_rules)))
+        .service(only("/v1/previews/{id}", get().to(previews::effects)))
+        .service(only("/v1/previews/{id}/plans", post().to(previews::answer)))
         .service(only("/v1/upstream", get().to(rollouts::upstream)))
         .service(only("/v1/reports", post().to(rollouts::report)))
         .service(only("/v1/producers", get().to(producers::list)))

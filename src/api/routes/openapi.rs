@@ -15,6 +15,7 @@ use crate::api::ProblemBody;
         producers::list, outputs::all, outputs::one, states::by_name, states::by_location, producers::releases,
         producers::refresh, producers::catalog, producers::whoami, explain::own, explain::refusals,
         super::purge::purge, super::rollouts::rollout, super::rollouts::upstream, super::rollouts::report,
+        super::previews::rules, super::previews::own_rules, super::previews::begin, super::previews::answer, super::previews::effects,
         super::graph::graph, super::impact::impact,
         admin::status, admin::diff, admin::approve, admin::acknowledge, admin::forget, admin::events, explain::other,
         triggers::list, triggers::test_trigger, triggers::resume_trigger,

@@ -52,5 +52,14 @@ pub async fn one(call: Call, path: Path<(String, String)>) -> Answer {
     let output = call.granted(reading.output(&name))?;
     call.granted(call.broker.reads.note_read_of(&reading, &name).await)?;
     let body = Output::from(output).with_notice(reading.deprecated().remove(name.as_str()));
-    call.answer_about(Some(reading.number), reading.freshness, &body)
+    let outcrop_preview = reading.mark.as_ref().map(|mark| mark.value());
+    call.answer_about(Some(reading.number), reading.freshness, &Marked { body, outcrop_preview })
+}
+
+#[derive(serde::Serialize)]
+struct Marked<'a> {
+    #[serde(flatten)]
+    body: Output<'a>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    outcrop_preview: Option<&'a serde_json::value::RawValue>,
 }

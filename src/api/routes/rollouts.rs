@@ -46,6 +46,9 @@ pub async fn upstream(call: Call) -> Answer {
     responses((status = 204, description = "Its stack counts as having applied those releases"), Failures))]
 pub async fn report(call: Call, body: Payload) -> Answer {
     call.granted(call.broker.reads.readable(&call.session))?;
+    if call.rehearsal.is_some() {
+        return Err(crate::api::Problem::bad_request("A plan for a preview settles no stack."));
+    }
     let plan = call.body(body).await?;
     call.granted(call.broker.rollouts.report(&call.session, plan).await)?;
     Ok(HttpResponse::NoContent().finish())

@@ -20,6 +20,11 @@ pub struct SessionList {
 #[utoipa::path(post, path = "/v1/sessions", tag = "consumers", operation_id = "begin_session", security(("bearer" = [])),
     responses((status = 200, description = "The session", body = SessionToken), Failures))]
 pub async fn begin(call: Call) -> Answer {
+    if call.rehearsal.is_some() {
+        return call.granted(Err(crate::broker::Refusal::NoSession(
+            "A token for a preview cannot be traded.",
+        )));
+    }
     let session = call.granted(call.broker.sessions.trade(&call.session.caller).await)?;
     Ok(HttpResponse::Ok().json(session))
 }

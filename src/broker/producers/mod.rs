@@ -41,6 +41,12 @@ pub struct Enrolled {
 }
 
 impl Enrolled {
+    /// For a producer that discovery has yet to find. Nothing checks it.
+    pub fn awaited(policy: Producer) -> Self {
+        let tracked = Tracked::new(policy.name.clone(), Default::default());
+        Self { policy: policy.into(), generation: 0, tracked, appeared: false, listed_at: None }
+    }
+
     /// Whether the policy in force says the same of this producer.
     fn is_in_force(&self) -> bool {
         self.tracked.enrolled().is_some_and(|now| now.policy.digest() == self.policy.digest())

@@ -16,11 +16,11 @@ pub struct Readers(Mutex<HashMap<String, Reader>>);
 
 struct Reader {
     last: LastRead,
-    /// The output of that read, if it was not of the whole view.
-    only: Option<String>,
+    /// How that was read, as the store notes it.
+    location: String,
     /// When a read was stored last.
     saved_at: Option<Timestamp>,
-    /// The newest release that was read, and how: whole, which is the empty name, or by an output.
+    /// The newest release that was read, and in which ways.
     arrived: (u64, HashSet<String>),
     /// Each with whether the database has it.
     outputs: HashMap<String, bool>,
@@ -31,7 +31,7 @@ struct Reader {
 pub struct Unsaved {
     pub read: LastRead,
     pub outputs: Vec<String>,
-    pub only: Option<String>,
+    pub location: String,
 }
 
 impl Reader {
@@ -39,7 +39,7 @@ impl Reader {
         let outputs = self.outputs.iter().filter(|(_, is_saved)| !**is_saved);
         Unsaved {
             read: self.last.clone(),
-            only: self.only.clone(),
+            location: self.location.clone(),
             outputs: outputs.map(|(name, _)| name.clone()).collect(),
         }
     }
@@ -51,12 +51,12 @@ impl Readers {
         &self,
         read: LastRead,
         outputs: impl Iterator<Item = &'a str>,
-        only: Option<&str>,
+        location: &str,
     ) -> Option<Unsaved> {
         let mut readers = self.0.lock();
         let new = || Reader {
             last: read.clone(),
-            only: None,
+            location: String::new(),
             saved_at: None,
             arrived: Default::default(),
             outputs: HashMap::new(),
@@ -73,15 +73,15 @@ impl Readers {
         if *newest < read.release {
             (*newest, *parts) = (read.release, HashSet::new());
         }
-        let part = only.unwrap_or_default();
-        let is_news =
-            *newest == read.release && !parts.contains(part) && parts.insert(part.to_owned());
+        let is_news = *newest == read.release
+            && !parts.contains(location)
+            && parts.insert(location.to_owned());
         let is_due =
             is_news || reader.saved_at.is_none_or(|at| read.at.duration_since(at) >= SAVE_INTERVAL);
         if is_due {
             reader.saved_at = Some(read.at);
         }
-        (reader.last, reader.only) = (read, only.map(str::to_owned));
+        (reader.last, reader.location) = (read, location.to_owned());
         (is_due || reader.has_unsaved_outputs).then(|| reader.unsaved())
     }
 

@@ -80,7 +80,9 @@ impl Reads {
             release: reading.number,
             withheld: reading.release.outputs.withheld().len(),
         };
-        if let Some(known) = self.answers.0.get(&key).await {
+        if !reading.is_rehearsal
+            && let Some(known) = self.answers.0.get(&key).await
+        {
             return self.note_read(reading, &[]).await.map(|()| Ok(known));
         }
         Box::pin(async {
@@ -88,7 +90,7 @@ impl Reads {
             // First, so that a crowd of reads does not wait for the database with a copy each.
             self.note_read(reading, &view.names()).await?;
             let answer = render(view);
-            if let Ok(answer) = &answer {
+            if let (Ok(answer), false) = (&answer, reading.is_rehearsal) {
                 self.answers.0.insert(key, answer.clone()).await;
             }
             Ok(answer)

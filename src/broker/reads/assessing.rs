@@ -37,7 +37,7 @@ impl Reads {
         let (caller, consumers) = (&session.caller, impact.consumers.iter_mut());
         if !enrolled.policy.is_written_by(&caller.principal) {
             for other in consumers.filter(|consumer| !caller.remit.has_consumer(&consumer.name)) {
-                (other.name, other.triggers) = ("(another team's)".into(), Vec::new());
+                (other.name, other.triggers) = (crate::policy::ANOTHER_TEAMS.into(), Vec::new());
             }
         }
         Ok(Assessment { producer: producer.to_owned(), release: head.number(), freshness, impact })

@@ -9,6 +9,7 @@ use tokio::time::Instant;
 use utoipa::ToSchema;
 
 use super::Reads;
+use crate::auth::Rehearsal;
 use crate::broker::config::{SHORTEST_LISTING_PAUSE, Session};
 use crate::broker::producers::Enrolled;
 use crate::broker::refusal::{Doubt, Refusal};
@@ -28,6 +29,7 @@ pub struct Query {
     pub allow_stale: bool,
     pub max_age: Duration,
     pub arrival: Instant,
+    pub rehearsal: Option<Rehearsal>,
 }
 
 impl Query {
@@ -36,7 +38,13 @@ impl Query {
     }
 
     pub fn fresh() -> Self {
-        Self { release: None, allow_stale: false, max_age: Duration::ZERO, arrival: Instant::now() }
+        Self {
+            release: None,
+            allow_stale: false,
+            max_age: Duration::ZERO,
+            arrival: Instant::now(),
+            rehearsal: None,
+        }
     }
 }
 

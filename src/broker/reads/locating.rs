@@ -26,6 +26,7 @@ impl Reads {
             Some(found) => Ok((session, found)),
             // Another state has the name.
             None if session.active.producers.contains_key(&name) => Err(Refusal::Forbidden),
+            None if query.rehearsal.is_some() => Ok((session, name)),
             None => Err(session.active.absence_of(&name)),
         }
     }

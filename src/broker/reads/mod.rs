@@ -11,6 +11,7 @@ mod reading;
 mod recording;
 mod refreshing;
 mod refusals;
+mod rehearsing;
 
 use std::sync::Arc;
 
@@ -26,6 +27,7 @@ pub use refusals::RefusedRead;
 use self::answers::Answers;
 use super::base::Base;
 use super::config::{Config, Session};
+use super::previews::Previews;
 use super::producers::{Checks, Enrolled, Heads};
 use super::refusal::Refusal;
 use super::tasks::Tasks;
@@ -37,6 +39,7 @@ pub struct Reads {
     config: Arc<Config>,
     heads: Arc<Heads>,
     checks: Arc<Checks>,
+    previews: Arc<Previews>,
     store: Arc<Store>,
     wakeups: Arc<Wakeups>,
     tasks: Tasks,
@@ -50,12 +53,14 @@ impl Reads {
         config: Arc<Config>,
         heads: Arc<Heads>,
         checks: Arc<Checks>,
+        previews: Arc<Previews>,
     ) -> Arc<Self> {
         let (store, wakeups) = (base.store.clone(), base.wakeups.clone());
         Arc::new(Self {
             config,
             heads,
             checks,
+            previews,
             store,
             wakeups,
             tasks: base.tasks.clone(),
@@ -66,6 +71,21 @@ impl Reads {
 
     /// `output` names the one output that the caller wants, if it wants only one.
     pub async fn read(
+        &self,
+        session: &Session,
+        producer: &str,
+        output: Option<&str>,
+        query: Query,
+    ) -> Result<Reading, Refusal> {
+        match query.rehearsal {
+            Some(rehearsal) => {
+                Box::pin(self.rehearse(session, producer, output, query, rehearsal)).await
+            }
+            None => self.read_release(session, producer, output, query).await,
+        }
+    }
+
+    async fn read_release(
         &self,
         session: &Session,
         producer: &str,
@@ -135,7 +155,17 @@ impl Reads {
             },
         };
         let (number, published_at) = (release.number, release.published_at);
-        Ok(Reading { freshness, number, published_at, release, head, enrolled, caller })
+        Ok(Reading {
+            freshness,
+            number,
+            published_at,
+            release,
+            head,
+            enrolled,
+            caller,
+            is_rehearsal: false,
+            mark: None,
+        })
     }
 
     /// The producers that the caller may read, as last seen. No source is checked.

@@ -12,6 +12,7 @@ use crate::broker::refusal::Refusal;
 use crate::guard::Shareable;
 use crate::policy::{State, View, Whereabouts};
 use crate::release::{Head, Release};
+use crate::state::plan::PREVIEW_MARK;
 
 /// A release that a caller may see part of.
 pub struct Reading {
@@ -22,6 +23,10 @@ pub struct Reading {
     pub(super) head: Arc<Head>,
     pub(super) enrolled: Arc<Enrolled>,
     pub(super) caller: Arc<Caller>,
+    /// Whether the token asks for a preview or for placeholders.
+    pub(super) is_rehearsal: bool,
+    /// What a plan will show of that, if either has gone into the view.
+    pub mark: Option<Shareable>,
 }
 
 impl Reading {
@@ -30,7 +35,10 @@ impl Reading {
     }
 
     pub fn view(&self) -> View<'_> {
-        self.view_of(&self.release)
+        let mut view = self.view_of(&self.release);
+        let mark = self.mark.as_ref().filter(|_| !view.shared.is_empty());
+        view.shared.extend(mark.map(|mark| (PREVIEW_MARK, mark)));
+        view
     }
 
     fn view_of<'a>(&self, release: &'a Release) -> View<'a> {
@@ -67,7 +75,9 @@ impl Reading {
     }
 
     pub fn is_at(&self, state: &Whereabouts) -> bool {
+        // A producer that is only awaited has no place yet, and only placeholders.
         self.enrolled.policy.source.place() == state.place
+            || (self.is_rehearsal && self.enrolled.tracked.enrolled().is_none())
     }
 
     /// Refuses if one of these outputs is kept from the caller, who would take it for one that the state

@@ -6,7 +6,7 @@ mod order;
 mod progress;
 mod survey;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -26,6 +26,7 @@ use super::events::EventLog;
 use super::producers::{Enrolled, Heads};
 use super::refusal::Refusal;
 use super::wakeups::Wakeups;
+use crate::analysis::wave::Reached;
 use crate::policy::{Consumer, Grant};
 use crate::release::Head;
 use crate::store::{PlanReport, Store, StoreError};
@@ -47,6 +48,30 @@ pub struct QuietPlan {
     pub stack: Option<String>,
     /// What the plan read, by producer. With none, the consumer's last reads are taken.
     pub releases: BTreeMap<String, u64>,
+}
+
+impl Session {
+    /// The producer whose state a caller's plan is of. Empty if its consumers write none.
+    pub(super) fn own_stack(&self, named: Option<String>) -> Result<String, Refusal> {
+        let consumers = &self.caller.consumers;
+        let own = BTreeSet::from_iter(
+            consumers.iter().flat_map(|it| it.stacks_among(&self.active.producers)),
+        );
+        match named {
+            Some(stack) if own.contains(&*stack) => Ok(stack),
+            // One that is not discovered yet, or the consumer's own name.
+            Some(name)
+                if consumers.iter().any(|it| {
+                    it.produces.matches(&name) || (own.is_empty() && it.name == name)
+                }) =>
+            {
+                Ok(String::new())
+            }
+            Some(_) => Err(Refusal::Forbidden),
+            None if own.len() > 1 => Err(Refusal::WhichStack),
+            None => Ok(own.first().copied().unwrap_or_default().to_owned()),
+        }
+    }
 }
 
 pub struct Rollouts {
@@ -88,17 +113,7 @@ impl Rollouts {
         {
             return Err(Refusal::Forbidden);
         }
-        let own =
-            Vec::from_iter(consumers.iter().flat_map(|it| it.stacks_among(&active.producers)));
-        let stack = match (stack, &own[..]) {
-            (Some(stack), _) if own.contains(&&*stack) => stack,
-            (Some(_), _) => return Err(Refusal::Forbidden),
-            (None, []) => String::new(),
-            (None, [only, others @ ..]) if others.iter().all(|other| other == only) => {
-                (*only).to_owned()
-            }
-            (None, _) => return Err(Refusal::WhichStack),
-        };
+        let stack = session.own_stack(stack)?;
         for (producer, release) in &releases {
             let Enrolled { tracked, .. } =
                 &**active.producers.get(producer).ok_or(Refusal::NoSuchProducer)?;
@@ -128,6 +143,15 @@ impl Rollouts {
             self.wakeups.wake_triggers_on_any_replica(&consumer.name);
         }
         Ok(())
+    }
+
+    /// Every consumer that a change of this producer may reach, each after those that feed it.
+    pub(super) async fn below<'a>(
+        &'a self,
+        active: &'a Active,
+        producer: &'a str,
+    ) -> Result<Vec<Reached<'a>>, StoreError> {
+        Ok(Survey::wide(self, active).await?.below(producer).await?.below(&[producer]))
     }
 
     pub(super) async fn link<'a>(

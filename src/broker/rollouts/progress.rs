@@ -9,6 +9,7 @@ use super::survey::{Evidence, Link, Survey, Wave};
 use crate::analysis::wave::Reached;
 use crate::broker::config::Session;
 use crate::broker::refusal::Refusal;
+use crate::policy::ANOTHER_TEAMS;
 use crate::policy::Consumer;
 use crate::store::{StoreError, Traffic};
 
@@ -93,8 +94,6 @@ impl Stack {
         Vec::from_iter(remarks.into_iter().flatten()).join("; ")
     }
 }
-
-const ANOTHER_TEAMS: &str = "(another team's)";
 
 impl Rollouts {
     /// For a caller who is known to be the producer's pipeline or operator.

@@ -16,7 +16,7 @@ use crate::release::{Event, EventKind};
 use crate::store::{StoreError, TriggerWrites};
 use crate::traces::Span;
 use crate::trigger::{
-    Attempt, AttemptResult, Control, Delivery, DeliveryState, Fingerprint, Message, Sent, Subject,
+    Attempt, AttemptResult, Control, Delivery, DeliveryState, Fingerprint, Message, Sent,
 };
 
 pub(super) const IN_FLIGHT: &str = "an attempt is in flight";
@@ -161,8 +161,7 @@ impl<'a> Round<'a> {
         Ok((writes, sent))
     }
 
-    /// Sends tests, replays and alerts. An alert is retried until it arrives; the others are tried
-    /// once, since their operator is watching.
+    /// Sends tests, replays, alerts and previews.
     async fn send_queued(&mut self) -> Step {
         let store = &self.triggers.store;
         for (message, schedule) in
@@ -182,11 +181,9 @@ impl<'a> Round<'a> {
             let mut writes = store.trigger_writes().await?;
             ensure_current(writes.log(&message, DeliveryState::Pending, IN_FLIGHT).await?)?;
             let (mut writes, sent) = self.attempt(writes, &message).await?;
-            let is_retried =
-                matches!(message.subject, Subject::Alert { .. }) && message.replay_of.is_none();
             let (state, reason) = match sent {
                 Ok(answer) => (DeliveryState::Delivered, answer),
-                Err(failure) if is_retried => {
+                Err(failure) if message.is_retried(now) => {
                     let reason = format!("retrying: {}", failure.message);
                     schedule.failed(failure, 0, &self.fingerprint, crate::time::exact_now());
                     writes.reschedule(&schedule).await?;

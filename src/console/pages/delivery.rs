@@ -115,6 +115,7 @@ fn subject(message: &Message) -> Markup {
                 (event.kind.as_str().replace('_', " "))
                 @if let Some(producer) = &event.producer { " of " (parts::producer(producer)) }
             },
+            Subject::Preview { producer, .. } => { "a preview of " (parts::producer(producer)) },
             Subject::Test => "a test",
         }
     }

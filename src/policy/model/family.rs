@@ -76,7 +76,11 @@ fn default_workspace_key(entry: Field) -> Option<Template> {
     if Template::parse(workspace).fill(|_| "/") != "/" {
         return None;
     }
-    let map = |entries: Vec<Entry>| Node { line: kind.line, value: Value::Map(entries.into()) };
+    let map = |entries: Vec<Entry>| Node {
+        line: kind.line,
+        value: Value::Map(entries.into()),
+        is_plain: false,
+    };
     let node = map(vec![Entry { key: kind.key.into(), line: kind.line, node: map(others) }]);
     let without = Source::read(Field { node: &node, diagnostics: &RefCell::default(), ..source })?;
     without.key().as_deref().map(Template::parse)

@@ -9,6 +9,7 @@ mod family;
 mod identity;
 mod issuer;
 mod owners;
+mod placeholders;
 mod producer;
 mod reach;
 mod readership;
@@ -26,6 +27,7 @@ pub use explain::{COMMON_CLAIMS, Difference, NearMiss, RUN_CLAIMS};
 pub use family::Family;
 pub use identity::{ClaimRule, Claims, Identity, Principal};
 pub use issuer::{Issuer, KeySource};
+pub use placeholders::Placeholders;
 pub use producer::Producer;
 pub use readership::Readership;
 pub use view::{Grant, View};
@@ -59,10 +61,13 @@ pub struct Consumer {
     pub identities: Vec<Identity>,
     /// Output patterns by producer pattern.
     pub reads: Vec<(Pattern, Patterns)>,
-    /// The producers whose states it writes. This grants nothing.
+    /// The producers whose states it writes. This grants no read.
     pub produces: Patterns,
     /// A change that it has not applied after this long needs attention.
     pub apply_within: Option<std::time::Duration>,
+    /// Whether a change that is not merged yet may steer its plans.
+    pub previews: bool,
+    pub placeholders: Placeholders,
     pub mirrors: Vec<Mirror>,
     pub triggers: Vec<Trigger>,
     pub declaration: Declaration,

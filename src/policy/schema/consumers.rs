@@ -9,11 +9,17 @@ pub fn consumer() -> Value {
     let keys = [
         ("identities", "Who may read as this consumer", named("identities")),
         ("reads", "Output patterns by producer pattern", map(named("outputs"))),
-        ("produces", "The producers whose states it writes. This grants nothing", list(text())),
+        ("produces", "The producers whose states it writes. This grants no read", list(text())),
         (
             "apply_within",
             "A change that it has not applied after this long needs attention",
             duration(),
+        ),
+        ("previews", "Lets changes that are not merged yet steer its plans", flag()),
+        (
+            "placeholders",
+            "Stand-ins for values that are not known yet, by producer and output",
+            map(map(serde_json::json!({}))),
         ),
         ("mirrors", "Stores that get a copy of what it may read", list(named("mirror"))),
         (
@@ -116,6 +122,7 @@ pub fn trigger() -> Value {
             "How long to wait, at most, for the stacks between a change and this consumer",
             duration(),
         ),
+        ("previews", "Also fire for previews, with the preview's id", flag()),
         ("max_per_hour", "For one producer. One more pauses the trigger", number()),
     ];
     variant(&[], kinds, others)

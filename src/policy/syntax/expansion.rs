@@ -182,7 +182,7 @@ fn fill(node: &Node, values: &Values) -> Node {
         Value::List(nodes) => Value::List(nodes.iter().map(|node| fill(node, values)).collect()),
         Value::Map(entries) => Value::Map(entries.iter().map(entry).collect()),
     };
-    Node { line: node.line, value }
+    Node { value, ..*node }
 }
 
 fn fill_text(text: &Rc<str>, values: &Values) -> Rc<str> {

@@ -17,6 +17,8 @@ const MAX_TEXT_BYTES: usize = 64 * 1024 * 1024;
 pub struct Node {
     pub line: usize,
     pub value: Value,
+    /// Whether it is a scalar in no quotes.
+    pub is_plain: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -52,13 +54,43 @@ impl Node {
     /// A map with only some of its entries. Anything else stays as it is.
     pub fn keeping(&self, keep: impl FnMut(&&Entry) -> bool) -> Self {
         let Value::Map(entries) = &self.value else { return self.clone() };
-        Self { line: self.line, value: Value::Map(entries.iter().filter(keep).cloned().collect()) }
+        Self {
+            is_plain: false,
+            line: self.line,
+            value: Value::Map(entries.iter().filter(keep).cloned().collect()),
+        }
     }
 
     /// Without quotes, `{env}` is a map whose one key has no value.
     pub fn looks_like_placeholder(&self) -> bool {
         let Value::Map(entries) = &self.value else { return false };
         matches!(&**entries, [Entry { node: Node { value: Value::Null, .. }, .. }])
+    }
+
+    /// As compact JSON with sorted keys. What JSON would read as a number or a boolean is one, unless it is in quotes.
+    pub fn to_typed_json(&self) -> String {
+        let is_literal = |text: &str| serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok();
+        match &self.value {
+            Value::Text(text) if self.is_plain && is_literal(text) => text.to_string(),
+            Value::List(nodes) => {
+                format!("[{}]", Vec::from_iter(nodes.iter().map(Self::to_typed_json)).join(","))
+            }
+            Value::Map(entries) => {
+                let sorted = std::collections::BTreeMap::from_iter(
+                    entries.iter().map(|it| (&*it.key, it.node.to_typed_json())),
+                );
+                format!(
+                    "{{{}}}",
+                    Vec::from_iter(
+                        sorted
+                            .iter()
+                            .map(|(key, value)| format!("{}:{value}", serde_json::json!(key)))
+                    )
+                    .join(",")
+                )
+            }
+            _ => self.to_json().to_string(),
+        }
     }
 
     /// The canonical form: keys are sorted and aliases expanded, and no comment, quoting or line
@@ -142,12 +174,13 @@ impl Builder {
             }
             Event::Scalar { value, style, anchor_id, .. } => {
                 let extent = Extent { values: 1, bytes: value.len(), depth: 0 };
+                let is_plain = matches!(style, ScalarStyle::Plain { .. });
                 let value = match (&*value, style) {
                     ("" | "~" | "null", ScalarStyle::Plain { .. }) => Value::Null,
                     (text, _) => Value::Text(text.into()),
                 };
                 self.count(extent)?;
-                self.add(Node { line, value }, extent, anchor_id)
+                self.add(Node { line, value, is_plain }, extent, anchor_id)
             }
             Event::Alias { anchor_id, .. } => {
                 let (node, extent) =
@@ -184,7 +217,7 @@ impl Builder {
         value: fn(Vec<Node>) -> Result<Value, &'static str>,
     ) -> Result<(), &'static str> {
         let Open { line, anchor, children, extent } = self.open.pop().ok_or("invalid YAML")?;
-        self.add(Node { line, value: value(children)? }, extent, anchor)
+        self.add(Node { line, value: value(children)?, is_plain: false }, extent, anchor)
     }
 
     fn add(&mut self, node: Node, extent: Extent, anchor: usize) -> Result<(), &'static str> {

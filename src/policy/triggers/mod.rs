@@ -29,6 +29,8 @@ pub struct Trigger {
     pub debounce: Option<Duration>,
     /// How long it may wait for the stacks between a change and its consumer.
     pub after_upstream: Option<Duration>,
+    /// Whether it fires for previews too.
+    pub previews: bool,
     /// The most calls in an hour for one producer. A call beyond that pauses the trigger.
     pub max_per_hour: u32,
     digest: String,
@@ -67,6 +69,7 @@ impl Trigger {
         let on = record.optional("on", |field| read_on(field, reads));
         let debounce = record.optional("debounce", Field::duration);
         let after_upstream = record.optional("after_upstream", Field::duration);
+        let previews = record.get("previews").filter(|field| field.flag() == Some(true));
         let max_per_hour = record.optional("max_per_hour", |field| {
             field.parsed("a whole number above 0", |text| text.parse().ok().filter(|max| *max > 0))
         });
@@ -77,6 +80,9 @@ impl Trigger {
             ("atlantis", |field| Atlantis::read(field).map(TriggerKind::Atlantis)),
             ("hcp", |field| field.record(Hcp::read).map(TriggerKind::Hcp)),
         ])?;
+        if let Some(field) = previews.filter(|_| !kind.passes_a_preview()) {
+            field.report("this trigger would not pass the preview's id: give `{preview}` in its `inputs` or `variables`, or use a webhook");
+        }
         let name = name.unwrap_or(kind_name.to_owned());
         Some(Self {
             digest: record.definition().digest(&[&name]),
@@ -85,6 +91,7 @@ impl Trigger {
             on,
             debounce,
             after_upstream,
+            previews: previews.is_some(),
             max_per_hour: max_per_hour.unwrap_or(DEFAULT_MAX_PER_HOUR),
         })
     }
@@ -107,6 +114,22 @@ impl Trigger {
 }
 
 impl TriggerKind {
+    /// If not, its pipeline would take a preview for a change.
+    fn passes_a_preview(&self) -> bool {
+        let has_id = |parameters: &[(String, String)]| {
+            parameters.iter().any(|(_, text)| text.contains("{preview}"))
+        };
+        match self {
+            Self::Webhook(_)
+            | Self::Github(Github { dispatch: Dispatch::Repository { .. }, .. }) => true,
+            Self::Github(Github { dispatch: Dispatch::Workflow { inputs, .. }, .. }) => {
+                has_id(inputs)
+            }
+            Self::Gitlab(gitlab) => has_id(&gitlab.inputs) || has_id(&gitlab.variables),
+            Self::Atlantis(_) | Self::Hcp(_) => false,
+        }
+    }
+
     pub fn as_str(&self) -> &'static str {
         self.into()
     }
@@ -183,6 +206,7 @@ impl Alert {
             on: None,
             debounce: None,
             after_upstream: None,
+            previews: false,
             max_per_hour: u32::MAX,
             // A choice of other events is no reason to call a failing endpoint sooner.
             digest: record

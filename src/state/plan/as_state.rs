@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 
 use super::outputs::{Action, has_true};
+use super::unknown::{type_of, with_marks};
 use super::{Plan, at, is_true};
 use crate::state::observer::push_without_keys;
-use crate::state::types::Type;
 use crate::state::{Json, Kind};
 
 impl Plan {
@@ -57,18 +57,23 @@ impl Plan {
             self.outputs().into_iter().filter(|(_, output)| output.action != Action::Delete);
         let entries = remaining.map(|(name, output)| {
             let (value, described) = match changes.get(&*name) {
-                Some(change) => {
-                    (change.get("after"), planned.get(&*name).filter(|_| !output.known_after_apply))
-                }
-                None => (earlier.get(&*name).and_then(|it| it.get("value")), earlier.get(&*name)),
+                Some(change) => (
+                    with_marks(change.get("after"), change.get("after_unknown")),
+                    planned.get(&*name).filter(|_| !output.known_after_apply),
+                ),
+                None => (
+                    with_marks(earlier.get(&*name).and_then(|it| it.get("value")), None),
+                    earlier.get(&*name),
+                ),
             };
-            let inferred =
-                || value.map_or(json!("dynamic"), |value| json!(Type::infer(value))).to_string();
-            let ty = described.and_then(|it| it.get("type")).map_or_else(inferred, written);
+            let ty = described
+                .and_then(|it| it.get("type"))
+                .map(written)
+                .or_else(|| type_of(&value))
+                .unwrap_or_default();
             format!(
-                r#"{}:{{"value":{},"type":{ty},"sensitive":{}}}"#,
+                r#"{}:{{"value":{value},"type":{ty},"sensitive":{}}}"#,
                 json!(name),
-                value.map_or("null".into(), written),
                 output.sensitive
             )
         });

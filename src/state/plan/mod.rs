@@ -1,14 +1,17 @@
 //! Reads what `terraform show -json` prints for a saved plan.
 
 mod as_state;
+mod effects;
 pub(super) mod exact;
 mod mirrors;
 mod outputs;
 mod reads;
 mod recorded;
 mod traces;
+pub mod unknown;
 mod verdict;
 
+pub use effects::{Counts, PREVIEW_MARK};
 pub use mirrors::KnownMirror;
 pub use outputs::{Action, PlannedOutput, TypeKind};
 pub(super) use reads::levels;

@@ -62,22 +62,6 @@ impl TypeKind {
 }
 
 impl Plan {
-    /// Whether it covers the whole stack, and an apply would change nothing.
-    pub fn changes_nothing(&self) -> bool {
-        let acts = |change: Json| {
-            change.get("actions").is_none_or(|all| !all.children().map(Json::text).eq(["no-op"]))
-        };
-        let mut resources = self.members(&["resource_changes"]).peekable();
-        let had_resources = self
-            .members(&["prior_state", "values", "root_module", "resources"])
-            .any(|it| it.get("mode").is_some_and(|mode| mode.text() == "managed"));
-        // A plan with `-refresh-only` lists no resource, and one with `-target` is not `complete`.
-        (resources.peek().is_some() || !had_resources)
-            && self.at(&["complete"]).is_none_or(is_true)
-            && !resources.any(|resource| resource.get("change").is_none_or(acts))
-            && !self.members(&["output_changes"]).any(acts)
-    }
-
     /// Every output that the stack has before or after the plan.
     pub fn outputs(&self) -> BTreeMap<String, PlannedOutput> {
         let planned = self.by_key(&["planned_values", "outputs"]);

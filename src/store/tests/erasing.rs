@@ -114,7 +114,7 @@ async fn a_backup_delays_the_scrub_and_no_other_writer() {
 
     assert!(!store.try_to_empty_log(Duration::ZERO).await.unwrap());
     let meanwhile = async {
-        store.record_read("network", &read_by("payments"), &[], None).await.unwrap();
+        store.record_read("network", &read_by("payments"), &[], "").await.unwrap();
         backup.commit().await.unwrap();
     };
     tokio::join!(store.scrub(), meanwhile).0.unwrap();

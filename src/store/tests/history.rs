@@ -103,7 +103,7 @@ async fn retention_keeps_what_was_current_at_the_cutoff_and_outlines_tell() {
     let folder = Folder::new();
     let (store, mut producer) = (folder.open().await, Producer::new("network"));
     numbered(&store, &mut producer, 6).await;
-    store.record_read("network", &read_by("payments"), &[], None).await.unwrap();
+    store.record_read("network", &read_by("payments"), &[], "").await.unwrap();
     let outline = async |number| store.release_outline("network", number).await.unwrap();
     assert_eq!(outline(1).await.unwrap().previous, Previous::None);
     assert_eq!(outline(u64::MAX).await.unwrap().number, 6);

@@ -37,7 +37,7 @@ async fn an_output_may_have_any_name() {
     producer.publish(&store, outputs(&values)).await;
     for (index, name) in names.iter().enumerate() {
         let consumer = format!("team-{index}");
-        store.record_read("network", &read_by(&consumer), &[name], None).await.unwrap();
+        store.record_read("network", &read_by(&consumer), &[name], "").await.unwrap();
         store.record_mirrored("network", name, &consumer).await.unwrap();
         let exposure = store.exposure("network", name).await.unwrap();
         assert_eq!(

@@ -31,7 +31,7 @@ async fn reads_and_withdrawals_pass_the_queue_of_background_writers() {
     assert!(poll!(&mut triggers).is_pending());
 
     let read = read_by("payments");
-    let mut reading = pin!(store.record_read("network", &read, &["token"], None));
+    let mut reading = pin!(store.record_read("network", &read, &["token"], ""));
     let mut erasing = pin!(producer.erase(&store, "token"));
     assert!(poll!(&mut reading).is_pending() && poll!(&mut erasing).is_pending());
     writing.commit().await.unwrap();
@@ -64,7 +64,7 @@ async fn concurrent_reads_commit_together() {
     let reads: Vec<_> = (0..25).map(|number| read_by(&format!("team-{}", number % 20))).collect();
     let names = ["a", "b", "c", "d"];
     let mut reading =
-        pin!(join_all(reads.iter().map(|read| store.record_read("network", read, &names, None))));
+        pin!(join_all(reads.iter().map(|read| store.record_read("network", read, &names, ""))));
     assert!(poll!(&mut reading).is_pending());
     writing.commit().await.unwrap();
 
@@ -81,8 +81,8 @@ async fn a_read_is_saved_whenever_the_one_that_took_it_along_is_cancelled() {
     let store = folder.open().await;
     for polls in 0..12 {
         let (first, second) = (read_by("leaves"), read_by(&format!("stays-{polls}")));
-        let mut leaving = Box::pin(store.record_read("network", &first, &["a"], None));
-        let mut staying = pin!(store.record_read("network", &second, &["a"], None));
+        let mut leaving = Box::pin(store.record_read("network", &first, &["a"], ""));
+        let mut staying = pin!(store.record_read("network", &second, &["a"], ""));
         let writing = store.trigger_writes().await.unwrap();
         assert!(poll!(&mut leaving).is_pending() && poll!(&mut staying).is_pending());
         writing.commit().await.unwrap();
