@@ -24,8 +24,8 @@ const READS: [(&str, &[&str]); 6] = [
 /// A stack plans as the example pipelines do, and applies only if there is something to.
 const PIPELINE: &str = "outcrop exec -- terraform plan -out=tfplan
 terraform show -json tfplan > plan.json
-outcrop verify plan.json --upstream --report > verdict || { cat verdict; exit 2; }
-grep -q 'has been told' verdict || outcrop exec -- terraform apply tfplan";
+outcrop verify plan.json --upstream --report > verdict || { /bin/cat verdict; exit 2; }
+/bin/grep -q 'has been told' verdict || outcrop exec -- terraform apply tfplan";
 
 struct Diamonds {
     site: Site,
