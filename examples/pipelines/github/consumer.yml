@@ -40,14 +40,8 @@ jobs:
           role-to-assume: arn:aws:iam::123456789012:role/payments-${{ env.STAGE }}
           aws-region: eu-central-1
       - name: Install Outcrop
-        env:
-          # Where your platform team keeps its build of the command, and that file's checksum.
-          DOWNLOAD: ${{ vars.OUTCROP_DOWNLOAD }}
-          SHA256: ${{ vars.OUTCROP_SHA256 }}
-        run: |
-          curl --fail --silent --show-error --location --output "$RUNNER_TEMP/outcrop" "$DOWNLOAD"
-          echo "$SHA256  $RUNNER_TEMP/outcrop" | sha256sum --check
-          sudo install "$RUNNER_TEMP/outcrop" /usr/local/bin/
+        # Outcrop's repository, or your copy of it. The tag is the version that is installed.
+        uses: acme/outcrop@v0.2.0
       # Each `exec` asks GitHub for a token, which lasts about five minutes. With the issuer's
       # `session_lifetime` in the policy, it is traded for a session that outlasts the command.
       - name: Plan

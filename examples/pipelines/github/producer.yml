@@ -31,14 +31,8 @@ jobs:
           role-to-assume: arn:aws:iam::123456789012:role/network-${{ github.event_name == 'push' && 'apply' || 'plan' }}
           aws-region: eu-central-1
       - name: Install Outcrop
-        env:
-          # Where your platform team keeps its build of the command, and that file's checksum.
-          DOWNLOAD: ${{ vars.OUTCROP_DOWNLOAD }}
-          SHA256: ${{ vars.OUTCROP_SHA256 }}
-        run: |
-          curl --fail --silent --show-error --location --output "$RUNNER_TEMP/outcrop" "$DOWNLOAD"
-          echo "$SHA256  $RUNNER_TEMP/outcrop" | sha256sum --check
-          sudo install "$RUNNER_TEMP/outcrop" /usr/local/bin/
+        # Outcrop's repository, or your copy of it. The tag is the version that is installed.
+        uses: acme/outcrop@v0.2.0
       - name: Plan
         run: |
           terraform init

@@ -20,6 +20,7 @@ variables:
 
 default:
   # A CI/CD variable: an image of yours with a shell, `terraform` and `outcrop`.
+  # Outcrop's install script adds the last: see docs/installing.md.
   image: { name: "$TERRAFORM_IMAGE", entrypoint: [""] }
   before_script:
     - echo "$AWS_ID_TOKEN" > "$AWS_WEB_IDENTITY_TOKEN_FILE"

@@ -15,6 +15,7 @@ variables:
 
 default:
   # A CI/CD variable: an image of yours with a shell, `terraform` and `outcrop`.
+  # Outcrop's install script adds the last: see docs/installing.md.
   image: { name: "$TERRAFORM_IMAGE", entrypoint: [""] }
 
 .terraform:
