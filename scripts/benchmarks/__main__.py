@@ -11,6 +11,8 @@ from .rig import Rig
 BENCHMARKS = {
     "reads": reads.beside_peers,
     "strict": reads.strict,
+    "distant": reads.distant,
+    "tls": reads.over_tls,
     "busy": reads.while_parsing,
     "inspect": large.inspect,
     "plan": large.plan,

@@ -8,11 +8,13 @@ import re
 import statistics
 import subprocess
 import threading
+import time
 from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from . import states
 from .estate import Bucket, Outcrop
-from .rig import TOOLS, Rig, fetch, free_port, wait_until
+from .rig import OUTCROP, TOOLS, Rig, fetch, free_port, wait_until
 
 ROUNDS = 3
 SECONDS = 5
@@ -72,6 +74,7 @@ def start_nginx(rig: Rig, body: bytes) -> str:
         "nginx.conf",
         f"""user {account}; daemon off; worker_processes auto; pid nginx.pid; events {{}}
         http {{ access_log {rig.folder}/access.log; keepalive_requests 100000000; {temporary}
+            open_file_cache max=10;
             server {{ listen 127.0.0.1:{port}; root www; }} }}""",
     )
     rig.start(
@@ -155,6 +158,63 @@ def strict(rig: Rig) -> None:
     url, token = f"{outcrop.url}/v1/producers/network/state", outcrop.token("payments")
     print(f"/state over S3, 32 clients: {wrk(rig, url, token)}")
     print(f"/state over S3, 1 client: {wrk(rig, url, token, '-c1')}")
+
+
+def distant(rig: Rig) -> None:
+    """Each consumer's first strict read, with a store that takes 50 ms to answer."""
+    delay, state = 0.05, states.render(states.identifiers(OUTPUTS)).encode()
+
+    class Store(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"
+        wbufsize = -1
+
+        def do_GET(self) -> None:
+            time.sleep(delay)
+            status, body = 200, state
+            if ".tflock" in self.path:
+                status, body = 404, b"<Error><Code>NoSuchKey</Code></Error>"
+            elif self.headers["If-None-Match"]:
+                status, body = 304, b""
+            self.send_response_only(status)
+            self.send_header("ETag", '"1"')
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(b"" if self.command == "HEAD" else body)
+
+        do_HEAD = do_GET
+
+    store = ThreadingHTTPServer(("127.0.0.1", 0), Store)
+    threading.Thread(target=store.serve_forever, daemon=True).start()
+    s3 = {
+        "bucket": "states",
+        "key": "network",
+        "use_path_style": True,
+        "endpoints": {"s3": f"http://127.0.0.1:{store.server_port}"},
+    }
+    readers = {f"reader-{index}": READER["payments"] for index in range(40)}
+    outcrop = Outcrop(rig, {"network": {"source": {"s3": s3}}}, readers)
+    outcrop.start()
+    times = []
+    for token in map(outcrop.token, readers):
+        began = time.perf_counter()
+        fetch(f"{outcrop.url}/v1/producers/network/state", token)
+        times.append((time.perf_counter() - began) / delay)
+    print(f"a first strict read: {statistics.median(times):.2f} round trips")
+
+
+def over_tls(rig: Rig) -> None:
+    rig.write("network.tfstate", states.render(states.identifiers(OUTPUTS)))
+    make = "req -x509 -newkey rsa:2048 -nodes -subj /CN=bench -keyout key.pem -out cert.pem"
+    subprocess.run(
+        ["openssl", *make.split()], cwd=rig.folder, check=True, capture_output=True
+    )
+    outcrop = Outcrop(rig, LOCAL, READER)
+    listen = outcrop.url.removeprefix("http://")
+    flags = "--policies policies --audit-log audit.log --tls-cert cert.pem --tls-key key.pem"
+    rig.start(OUTCROP, "serve", "--listen", listen, *flags.split())
+    time.sleep(2)
+    url = f"https://{listen}/v1/producers/network/outputs"
+    print(f"over TLS: {wrk(rig, url, outcrop.token('payments'))}")
 
 
 def while_parsing(rig: Rig) -> None:

@@ -111,6 +111,14 @@ impl<'a> Graph<'a> {
         self.reachable(node, &self.forward)
     }
 
+    /// These nodes, and all that they feed.
+    pub fn below(&self, nodes: impl Iterator<Item = Node>) -> std::collections::BTreeSet<&Node> {
+        let mut seen = vec![false; self.forward.len()];
+        let starts = Vec::from_iter(nodes.filter_map(|node| self.vertex(&node)));
+        let steps = starts.into_iter().flat_map(|start| walk(start, &self.forward, |next| !std::mem::replace(&mut seen[next], true)));
+        self.named(steps.map(|(vertex, _)| vertex)).collect()
+    }
+
     /// Everything, or a node with its upstream and downstream. `None` if there is no such node.
     pub fn draw(&self, around: Option<&Node>, max_edges: usize) -> Option<Drawing> {
         let mut shown = vec![around.is_none(); self.nodes.len()];

@@ -11,6 +11,7 @@ mod exec;
 mod explain;
 mod get;
 mod graph;
+mod help;
 mod impact;
 mod inspect;
 mod keys;
@@ -47,7 +48,7 @@ use clap::{Parser, Subcommand};
 
 /// Shares Terraform and OpenTofu outputs between stacks without sharing the state.
 #[derive(Parser)]
-#[command(name = "outcrop", version)]
+#[command(name = "outcrop", version, help_template = help::template(Command::augment_subcommands(clap::Command::new(""))))]
 struct Arguments {
     #[command(subcommand)]
     command: Command,
@@ -96,32 +97,32 @@ enum Command {
     Verify(verify::Verify),
     /// Show how far a change has come through the stacks below a producer
     Rollout(rollout::Rollout),
-    /// Draw who feeds whom, and report cycles (operators, or from a policy folder)
+    /// Draw who feeds whom, and report cycles
     Graph(graph::Graph),
-    /// Show every producer, and what needs attention (operators)
+    /// Show every producer, and what needs attention
     Status(status::Status),
-    /// Compare two releases, or show what a hold keeps back (operators)
+    /// Compare two releases, or show what a hold keeps back
     Diff(operate::Diff),
-    /// Release a held state (operators)
+    /// Release a held state
     Approve(operate::Approve),
-    /// Accept that an output has been withdrawn (operators)
+    /// Accept that an output has been withdrawn
     Acknowledge(operate::Acknowledge),
-    /// Delete the entries of a mirror that has left the policy (operators)
+    /// Delete the entries of a mirror that has left the policy
     Purge(purge::Purge),
-    /// Erase the stored values of a producer that has left the policy (operators)
+    /// Erase the stored values of a producer that has left the policy
     Forget(operate::Forget),
-    /// List releases, holds, approvals, withdrawals and policy loads (operators)
+    /// List releases, holds, approvals, withdrawals and policy loads
     Events(operate::Events),
     /// Work with the database
     #[command(subcommand)]
     Db(database::Command),
-    /// List, test and resume triggers (operators)
+    /// List, test and resume triggers
     #[command(subcommand)]
     Triggers(triggers::Triggers),
-    /// List, show and replay what triggers have sent (operators)
+    /// List, show and replay what triggers have sent
     #[command(subcommand)]
     Deliveries(triggers::Deliveries),
-    /// List and end sessions (operators)
+    /// List and end sessions
     #[command(subcommand)]
     Sessions(sessions::Sessions),
     /// Make a key pair, for teams with no OIDC issuer

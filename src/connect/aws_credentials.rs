@@ -60,14 +60,14 @@ pub async fn load(access: &AwsAccess) -> SdkConfig {
         }
         config = acting_as(
             &config,
-            ProfileFileCredentialsProvider::builder()
-                .configure(&settings)
-                .profile_name(profile)
-                .build(),
+            Named::Profile(profile.clone(), ProfileFileCredentialsProvider::builder().configure(&settings).profile_name(profile).build()),
         );
     }
-    match &access.assume_role {
-        Some(role) => acting_as(&config, Named::Role(sts(&config, access), role.clone())),
+    if let Some(role) = &access.assume_role {
+        config = acting_as(&config, Named::Role(sts(&config, access), role.clone()));
+    }
+    match config.credentials_provider().filter(|_| access.allowed_accounts.len() + access.forbidden_accounts.len() > 0) {
+        Some(provider) => acting_as(&config, Named::InAccount(sts(&config, access), provider, access.clone().into())),
         None => config,
     }
 }
@@ -110,6 +110,9 @@ fn trusting_client() -> Option<SharedHttpClient> {
 #[derive(Debug)]
 enum Named {
     Keys(AwsKeys),
+    Profile(String, ProfileFileCredentialsProvider),
+    /// Gives what the provider does, once STS has said whose that is.
+    InAccount(aws_sdk_sts::Client, SharedCredentialsProvider, Box<AwsAccess>),
     Role(aws_sdk_sts::Client, AssumeRole),
     WebIdentity(aws_sdk_sts::Client, AssumeRole, Secret),
 }
@@ -152,6 +155,18 @@ impl Named {
                     Some(SystemTime::now() + KEYS_LIFETIME),
                     "policy",
                 ));
+            }
+            Self::Profile(name, provider) => {
+                return provider.provide_credentials().await.map_err(|error| {
+                    CredentialsError::invalid_configuration(format!("the profile `{name}` gives no credentials: is it in the server's AWS_CONFIG_FILE or ~/.aws? {}", super::chain(&error)))
+                });
+            }
+            Self::InAccount(sts, provider, access) => {
+                let account = sts.get_caller_identity().send().await.map_err(CredentialsError::provider_error)?.account.unwrap_or_default();
+                if access.forbidden_accounts.contains(&account) || !(access.allowed_accounts.is_empty() || access.allowed_accounts.contains(&account)) {
+                    return Err(CredentialsError::invalid_configuration(format!("the credentials are of the account {account}, which the policy's account ids rule out")));
+                }
+                return provider.provide_credentials().await;
             }
             Self::Role(sts, role) => {
                 let request = session!(sts.assume_role(), role)

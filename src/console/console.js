@@ -1,4 +1,4 @@
-// Two conveniences. Every page works without them.
+// Conveniences. Every page works without them.
 
 document.addEventListener("keydown", (event) => {
   const find = document.getElementById("find");
@@ -19,3 +19,23 @@ for (const button of copyButtons) {
     setTimeout(() => (button.textContent = "Copy"), 1500);
   });
 }
+
+// What is shown, and copied, must be for what is chosen.
+/** @type {NodeListOf<HTMLSelectElement>} */
+const instantChoices = document.querySelectorAll("select.instant");
+for (const choice of instantChoices) {
+  choice.addEventListener("change", () => choice.form?.requestSubmit());
+}
+
+/** @type {NodeListOf<HTMLFormElement>} */
+const actions = document.querySelectorAll('form[method="post"]');
+for (const form of actions) {
+  form.addEventListener("submit", (event) => {
+    if (form.ariaBusy) event.preventDefault();
+    form.ariaBusy = "true";
+  });
+  window.addEventListener("pageshow", () => (form.ariaBusy = null));
+}
+
+// Coming back to a form's answer then loads the form, and not the browser's error.
+if (location.pathname === "/console/explain") history.replaceState(null, "", location.href);

@@ -2,6 +2,7 @@
 
 mod attention;
 mod cookies;
+mod differences;
 mod frame;
 mod graph;
 mod login;
@@ -67,7 +68,7 @@ pub fn routes(app: &mut web::ServiceConfig) {
         )
         .route("/events", get().to(events::page))
         .default_service(web::to(async || Answer::Err(not_found("There is no such page."))));
-    app.service(pages.wrap(from_fn(dress)));
+    app.service(pages.wrap(from_fn(dress))).route("/", get().to(async || redirect(HOME)));
 }
 
 fn redirect(to: &str) -> HttpResponse {

@@ -119,6 +119,11 @@ pub fn code(text: &str) -> Markup {
     html! { code { (text) } }
 }
 
+/// A message of the status, with what it has in backticks as code.
+pub fn prose(text: &str) -> Markup {
+    html! { @for (index, part) in text.split('`').enumerate() { @if index % 2 == 1 { (code(part)) } @else { (part) } } }
+}
+
 /// A list that stays short however many items it has.
 pub fn few<T: Copy>(items: &[T], show: impl Fn(T) -> Markup) -> Markup {
     let list = |items: &[T]| html! { @for item in items { (show(*item)) " " } };
@@ -239,7 +244,8 @@ pub fn filter<'a>(
 ) -> Markup {
     html! {
         label for=(name) { (label)
-            select id=(name) name=(name) {
+            // Otherwise Back keeps a choice that the list was not filtered by.
+            select id=(name) name=(name) autocomplete="off" {
                 option value="" { "any" }
                 @for choice in choices {
                     option value=(choice) selected[choice == chosen] { (choice.replace('_', " ")) }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use actix_web::cookie::time::Duration;
 use actix_web::http::StatusCode;
 use actix_web::web::{Data, Payload, Query};
-use actix_web::{HttpRequest, HttpResponse};
+use actix_web::{HttpMessage, HttpRequest, HttpResponse};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use maud::html;
 use serde::{Deserialize, Serialize};
@@ -51,6 +51,9 @@ struct Fields {
     state: String,
     error: Option<String>,
 }
+
+/// Where a sign-in that has failed was to lead.
+pub struct Next(pub String);
 
 fn query(request: &HttpRequest) -> Result<Fields, Problem> {
     Query::from_query(request.query_string()).map(|query| query.0).map_err(Problem::bad_request)
@@ -134,14 +137,17 @@ pub async fn send_to_provider(broker: &Broker, purpose: Purpose) -> Answer {
 
 pub async fn by_code(broker: Shared, request: HttpRequest) -> Answer {
     let Fields { code, state, error, .. } = query(&request)?;
-    if let Some(error) = error {
-        let code = error_code(&error).unwrap_or("no known reason");
-        return Err(failed(format!("The provider did not sign you in ({code}).")));
-    }
     let kept = request.cookie(CHALLENGE_COOKIE).and_then(|cookie| {
         let json = BASE64_URL_SAFE_NO_PAD.decode(cookie.value()).ok()?;
         serde_json::from_slice::<(Challenge, Purpose)>(&json).ok()
     });
+    if let Some((_, Purpose::Console(next))) = &kept {
+        request.extensions_mut().insert(Next(destination(next).to_owned()));
+    }
+    if let Some(error) = error {
+        let code = error_code(&error).unwrap_or("no known reason");
+        return Err(failed(format!("The provider did not sign you in ({code}).")));
+    }
     let (challenge, purpose) =
         kept.filter(|(challenge, _)| challenge.state == state).ok_or_else(|| {
             failed("This sign-in was not started in this browser, or took over ten minutes.")
@@ -171,6 +177,7 @@ async fn enter(
     applicant: Result<Applicant, Refusal>,
     next: &str,
 ) -> Answer {
+    request.extensions_mut().insert(Next(destination(next).to_owned()));
     let applicant = noted(request, applicant)?;
     let key = broker.sessions.sign_in(&applicant).await.map_err(|refusal| match refusal {
         Refusal::Forbidden => not_an_operator(&applicant.caller),

@@ -1,21 +1,14 @@
-//! Shareable values, their types and their differences. Values stay text, so numbers stay exact.
+//! Shareable values and their types. Values stay text, so numbers stay exact.
 
-use actix_web::HttpRequest;
 use maud::{Markup, html};
 use serde_json::Value;
 use serde_json::value::RawValue;
-use similar::ChangeTag;
 
-use super::paging;
-use super::parts::{Tone, badge, counted, nothing, withheld};
-use crate::broker::operator::diffs::{Diff, OutputDiff, TypedValue};
+use super::parts::{badge, counted, withheld};
 use crate::guard::{Reason, Shareable};
-use crate::line_diff;
 
 const MAX_INLINE_CHARS: usize = 100;
 const MAX_SHOWN_CHARS: usize = 20_000;
-const MAX_DIFF_LINES: usize = 400;
-const MAX_DIFF_LINE_CHARS: usize = 2000;
 /// Deeper levels are not indented further, so that nesting cannot multiply a value's size.
 const MAX_INDENT: usize = 12;
 
@@ -24,6 +17,16 @@ pub fn value(output: Result<&Shareable, Reason>) -> Markup {
         Ok(output) => folded(output.value().get(), MAX_INLINE_CHARS, indented),
         Err(reason) => badge(withheld(reason)),
     }
+}
+
+/// The place of a text in a value that is folded.
+pub fn excerpt(output: &Shareable, wanted: &str) -> Markup {
+    let json = output.value().get();
+    let found = json.to_ascii_lowercase().find(&wanted.to_ascii_lowercase()).filter(|at| at + wanted.len() > MAX_INLINE_CHARS);
+    let Some((before, rest)) = found.and_then(|at| json.split_at_checked(at)) else { return html! {} };
+    let (text, after) = rest.split_at_checked(wanted.len()).unwrap_or_default();
+    let start = before.char_indices().rev().nth(30).map_or(0, |(index, _)| index);
+    html! { div { code { "…" (&before[start..]) mark { (text) } (cut(after, 30).0) "…" } } }
 }
 
 pub fn type_of(output: &Shareable) -> Markup {
@@ -46,7 +49,7 @@ fn folded(text: &str, inline: usize, unfold: fn(&str) -> String) -> Markup {
 }
 
 /// The first characters, and how many bytes follow them.
-fn cut(text: &str, characters: usize) -> (&str, usize) {
+pub fn cut(text: &str, characters: usize) -> (&str, usize) {
     let end = text.char_indices().nth(characters).map_or(text.len(), |(index, _)| index);
     (&text[..end], text.len() - end)
 }
@@ -85,7 +88,7 @@ fn indented(json: &str) -> String {
 }
 
 /// As it is written in HCL.
-fn type_text(ty: &RawValue) -> String {
+pub fn type_text(ty: &RawValue) -> String {
     fn spell(ty: &Value) -> String {
         let joined = |parts: Vec<String>| parts.join(", ");
         match (ty.as_str(), ty[0].as_str(), &ty[1]) {
@@ -102,63 +105,6 @@ fn type_text(ty: &RawValue) -> String {
         }
     }
     serde_json::from_str(ty.get()).map_or_else(|_| ty.get().to_owned(), |ty| spell(&ty))
-}
-
-/// `list` names it for paging.
-pub fn differences(request: &HttpRequest, list: &str, diff: &Diff) -> Markup {
-    if diff.outputs.is_empty() {
-        return nothing("No shareable value differs.");
-    }
-    let outputs = Vec::from_iter(&diff.outputs);
-    let page = paging::page(request, list, &outputs, 20);
-    html! {
-        div.card.diffs { @for (name, output) in page.items { (difference(name, output)) } }
-        (page.links)
-    }
-}
-
-fn difference(name: &str, OutputDiff { before, after }: &OutputDiff) -> Markup {
-    let kind = match (before, after) {
-        (None, _) => (Tone::Good, "added"),
-        (_, None) => (Tone::Bad, "removed"),
-        _ => (Tone::Busy, "changed"),
-    };
-    let types = [before, after].map(|side| side.as_ref().map(|side| type_text(&side.r#type)));
-    let text = |side: &Option<TypedValue>| {
-        // Without commas, an item that becomes the last does not look changed.
-        let lines = |side: &TypedValue| indented(side.value.get()).replace(",\n", "\n") + "\n";
-        side.as_ref().map(lines).unwrap_or_default()
-    };
-    let (before, after) = (text(before), text(after));
-    let mut lines = Vec::new();
-    for (index, hunk) in line_diff::hunks(&before, &after, 3).into_iter().enumerate() {
-        lines.extend((index > 0).then_some((ChangeTag::Equal, "…")));
-        lines.extend(hunk.lines);
-    }
-    html! {
-        div.diff {
-            div.heading {
-                code { (name) } (badge(kind))
-                @if let [Some(before), Some(after)] = &types { @if before != after {
-                    span.muted { "type " code { (cut(before, 80).0) } " → " code { (cut(after, 80).0) } }
-                } }
-            }
-            div.lines {
-                @for (tag, line) in lines.iter().take(MAX_DIFF_LINES) {
-                    @let (line, left_out) = cut(line, MAX_DIFF_LINE_CHARS);
-                    @let line = html! { (line) @if left_out > 0 { "… (" (counted(left_out, "more byte")) ")" } };
-                    @match tag {
-                        ChangeTag::Delete => { del { (line) } }
-                        ChangeTag::Insert => { ins { (line) } }
-                        ChangeTag::Equal => { span { (line) } }
-                    }
-                }
-                @if lines.len() > MAX_DIFF_LINES {
-                    span.muted { (counted(lines.len() - MAX_DIFF_LINES, "more line")) ": see outcrop diff" }
-                }
-            }
-        }
-    }
 }
 
 #[cfg(test)]

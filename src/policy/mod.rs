@@ -40,7 +40,7 @@ pub use sources::{
     KeyService, KmsKey, KubernetesAccess, KubernetesSource, LocalSource, PgSource, S3Source,
     Source, StateKey, Whereabouts, plain_path,
 };
-pub use syntax::{Diagnostic, MAX_ERRORS, Remit, Secret, is_name, quoted};
+pub use syntax::{Diagnostic, MAX_ERRORS, Remit, Secret, advice, is_name, quoted};
 pub use triggers::{
     ALERTS, Atlantis, Dispatch, Github, GithubApp, GithubCredential, Gitlab, Hcp, Trigger,
     TriggerKind, Webhook,

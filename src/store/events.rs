@@ -11,6 +11,8 @@ use crate::release::{Event, EventKind};
 #[derive(Clone)]
 pub struct EventFilter {
     pub producer: Option<String>,
+    /// A part of the producer's name.
+    pub part: Option<String>,
     pub kind: Option<EventKind>,
     pub before: Option<i64>,
     pub limit: u32,
@@ -22,12 +24,14 @@ impl Store {
         let rows: Vec<(i64, String)> = sqlx::query_as(
             "SELECT at_microseconds, event FROM events
              WHERE at_microseconds < $1 AND ($2 = '' OR producer = $2) AND ($3 = '' OR kind = $3)
+             AND ($5 = '' OR producer LIKE $5)
              ORDER BY at_microseconds DESC LIMIT $4",
         )
         .bind(filter.before.unwrap_or(i64::MAX))
         .bind(text::key(filter.producer.as_deref().unwrap_or_default()))
         .bind(filter.kind.map_or("", EventKind::as_str))
         .bind(i64::from(filter.limit))
+        .bind(filter.part.as_ref().map(|part| format!("%{part}%")).unwrap_or_default())
         .fetch_all(&self.reader)
         .await?;
         rows.into_iter()

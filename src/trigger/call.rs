@@ -27,6 +27,12 @@ pub async fn token(secret: &Secret) -> Result<SecretString, String> {
     }
 }
 
+/// With the origin alone, since the rest of a URL can be a secret.
+pub fn unreachable(error: reqwest::Error) -> String {
+    let origin = error.url().map_or("the endpoint".into(), |url| url.origin().ascii_serialization());
+    format!("no answer from {origin}; check that it is up, and the trigger's URL: {}", http::describe(error))
+}
+
 /// Each segment is escaped.
 pub fn url(base: &Url, segments: &[&str]) -> Url {
     let mut url = base.clone();
@@ -47,7 +53,7 @@ pub struct Answer {
 impl Answer {
     /// The status decides, so a body that cannot be read is no failure.
     pub async fn to(request: RequestBuilder) -> Result<Self, String> {
-        let response = request.send().await.map_err(http::describe)?;
+        let response = request.send().await.map_err(unreachable)?;
         let (status, headers) = (response.status(), response.headers().clone());
         let bytes = http::bounded_body(response, MAX_ANSWER_BYTES).await.unwrap_or_default();
         Ok(Self { status, headers, body: serde_json::from_slice(&bytes).unwrap_or_default() })

@@ -8,9 +8,9 @@ use reqwest::header::CONTENT_TYPE;
 use secrecy::ExposeSecret;
 use serde_json::json;
 
-use super::call::{Answer, TIMEOUT};
+use super::call::{Answer, TIMEOUT, unreachable};
 use super::{Advice, Message, Sent, Subject};
-use crate::connect::{http, secret};
+use crate::connect::secret;
 use crate::policy::{Secret, Webhook};
 
 pub async fn keys(webhook: &Webhook) -> Result<Vec<hmac::Key>, String> {
@@ -52,7 +52,7 @@ pub async fn send(client: &reqwest::Client, webhook: &Webhook, message: &Message
         .header("webhook-id", &message.id)
         .header("webhook-signature", signatures.join(" "))
         .header("webhook-timestamp", timestamp);
-    let response = request.body(body).send().await.map_err(http::describe)?;
+    let response = request.body(body).send().await.map_err(unreachable)?;
     // A receiver's body means nothing, so it is not waited for.
     let answer = Answer {
         status: response.status(),

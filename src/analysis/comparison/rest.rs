@@ -14,9 +14,10 @@ const COMPARED_ELSEWHERE: &str = "issuer/url issuer/audience issuer/claims issue
     consumer/reads consumer/identities operator/identities operator/producers operator/consumers \
     producer/identities producer/withhold producer/trust producer/leak_guard producer/listed producer/ephemeral \
     producer/source/s3/endpoints consumer/mirrors/*/ssm/endpoints consumer/mirrors/*/*/prefix \
-    consumer/mirrors/*/*/encoding consumer/mirrors/*/*/adopt consumer/mirrors/*/name consumer/mirrors/*/ssm/region";
+    consumer/mirrors/*/*/encoding consumer/mirrors/*/*/adopt consumer/mirrors/*/ssm/region";
 const LOCATING: &str = "bucket key path prefix workspace workspace_key_prefix workspace_dir storage_account_name container_name \
     address schema_name table_name hostname organization workspaces secret_suffix namespace";
+const ORDERED: [&str; 3] = ["aad", "config_paths", "impersonate_service_account_delegates"];
 const OF_NO_BEARING: &str = "test producer/owner producer/deprecated */allow_broad";
 
 /// Each is a policy's files as JSON, with `for_each` expanded.
@@ -80,8 +81,11 @@ fn walk(value: &Value, path: &mut Vec<String>, found: &mut impl FnMut(&[String],
     let items = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
     let is_named = path.len() == 1 && matches!(&*path[0], "mirrors" | "triggers");
     if !items.iter().any(Value::is_object) {
-        let texts =
-            Vec::from_iter(BTreeSet::from_iter(items.iter().filter_map(Value::as_str).map(shown)));
+        let mut texts = Vec::from_iter(items.iter().filter_map(Value::as_str).map(shown));
+        if !path.last().is_some_and(|key| ORDERED.contains(&key.as_str())) {
+            texts.sort();
+            texts.dedup();
+        }
         return match (value.is_null(), texts.is_empty()) {
             (true, _) => {}
             (_, true) if is_named => {}
@@ -102,6 +106,9 @@ fn walk(value: &Value, path: &mut Vec<String>, found: &mut impl FnMut(&[String],
             (items.len() > 1).then(|| (index + 1).to_string())
         };
         let depth = path.len();
+        if depth > 1 && members().next().is_none() {
+            found(path, "{}".into());
+        }
         for (key, member) in members() {
             path.extend(label.iter().chain([key]).cloned());
             walk(member, path, found);

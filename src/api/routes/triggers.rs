@@ -120,5 +120,5 @@ pub async fn delivery(call: Call, id: Path<String>) -> Answer {
     params(("id" = String, Path)),
     responses((status = 200, description = "The result, or `pending` after 20 seconds", body = DeliveryDetail), Failures))]
 pub async fn replay(call: Call, id: Path<String>) -> Answer {
-    call.answer(&call.granted(call.operator()?.replay(&id).await)?)
+    call.answer(&call.granted(call.operator()?.replay(&id, None).await)?)
 }

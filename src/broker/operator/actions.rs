@@ -31,6 +31,11 @@ impl Operator<'_> {
             .ok_or(Refusal::HoldChanged)
     }
 
+    /// The head, if that hold is the last that was approved, and no other has come.
+    pub fn approved(&self, producer: &str, hold_id: &str) -> Option<Arc<Head>> {
+        Some(self.enrolled(producer).ok()?.tracked.head()).filter(|it| it.record.hold.is_none() && it.record.last_approval.as_deref() == Some(hold_id))
+    }
+
     pub async fn acknowledge(&self, producer: &str, output: &str) -> Result<Arc<Head>, Refusal> {
         let operator = self.name();
         let head = self

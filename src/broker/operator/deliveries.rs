@@ -103,7 +103,12 @@ impl Operator<'_> {
 
     /// Has a delivery sent again, under today's grants and with a new id, so that a receiver does
     /// not drop it as a repeat. Waits a while for the result.
-    pub async fn replay(&self, id: &str) -> Result<DeliveryDetail, Refusal> {
+    /// Calls with the same `once` are one replay.
+    pub async fn replay(&self, id: &str, once: Option<&str>) -> Result<DeliveryDetail, Refusal> {
+        let own_id = once.map(|key| format!("msg_{:.32}", crate::digest::of(format!("{id} {key}"))));
+        if let Ok(earlier) = self.delivery(own_id.as_deref().unwrap_or_default()).await {
+            return Ok(earlier);
+        }
         let Message { consumer, trigger, subject, .. } = self.delivery(id).await?.record.message;
         self.trigger(&consumer, &trigger)?;
         let subject = match subject {
@@ -128,7 +133,7 @@ impl Operator<'_> {
             other => other,
         };
         let message = Message::new(&consumer, &trigger, subject);
-        self.request(Message { replay_of: Some(id.to_owned()), ..message }, EventKind::Replay).await
+        self.request(Message { replay_of: Some(id.to_owned()), id: own_id.unwrap_or(message.id.clone()), ..message }, EventKind::Replay).await
     }
 
     /// Ends a pause, and every other wait that the endpoint caused.

@@ -45,7 +45,7 @@ pub struct GrantUse<'a> {
     pub outputs: &'a Patterns,
     pub producers: Vec<&'a str>,
     pub last_read: Option<Timestamp>,
-    /// Whether no token has read it for 30 days. Never for a consumer with a mirror, whose readers
+    /// Whether it was last read over 30 days ago. Never for a consumer with a mirror, whose readers
     /// are not known, or for one that only has triggers.
     pub is_unused: bool,
 }
@@ -59,8 +59,8 @@ impl Operator<'_> {
     }
 
     /// As [`Self::diff`], without another check of the source.
-    pub async fn diff_of(&self, last: &LastRelease, to: Option<u64>) -> Result<Diff, Refusal> {
-        self.diff_at(&last.enrolled, &last.head, None, to).await
+    pub async fn diff_of(&self, last: &LastRelease, from: Option<u64>, to: Option<u64>) -> Result<Diff, Refusal> {
+        self.diff_at(&last.enrolled, &last.head, from, to).await
     }
 
     /// The shared outputs of the last release that a consumer is granted, each with whether it is
@@ -134,7 +134,7 @@ impl Operator<'_> {
                 producers: self.read_by(consumer).filter(|name| pattern.matches(name)).collect(),
                 last_read,
                 is_unused: reads_by_token
-                    && last_read.is_none_or(|at| now.duration_since(at) >= UNUSED_AFTER),
+                    && last_read.is_some_and(|at| now.duration_since(at) >= UNUSED_AFTER),
             }
         });
         grants.collect()

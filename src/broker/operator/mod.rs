@@ -1,6 +1,7 @@
 //! What operators may see and do. Each operation hangs on a proof that the caller is one.
 
 mod actions;
+pub mod attention;
 pub mod deliveries;
 pub mod diffs;
 mod gauges;

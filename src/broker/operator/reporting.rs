@@ -225,6 +225,12 @@ fn trigger_status(
     producer: &str,
 ) -> TriggerStatus {
     let key = (consumer.name.clone(), trigger.name.clone());
-    let waiting = controls.get(&key).and_then(|control| control.waiting.get(producer).cloned());
-    TriggerStatus { consumer: key.0, name: key.1, waiting }
+    let control = controls.get(&key);
+    TriggerStatus {
+        waiting: control.and_then(|it| it.waiting.get(producer).cloned()),
+        failing: control.is_some_and(|it| it.failure.is_some()),
+        paused: control.is_some_and(|it| it.paused.is_some()),
+        consumer: key.0,
+        name: key.1,
+    }
 }

@@ -146,6 +146,10 @@ pub struct TriggerStatus {
     pub name: String,
     /// Why a release has not been announced yet. Null when all have.
     pub waiting: Option<String>,
+    #[serde(default)]
+    pub failing: bool,
+    #[serde(default)]
+    pub paused: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]

@@ -4,6 +4,8 @@
 use std::pin::pin;
 use std::time::Duration;
 
+use futures::future::maybe_done;
+
 use super::examining::Examined;
 use super::tracked::Sighting;
 use super::{Enrolled, Heads};
@@ -36,13 +38,26 @@ impl Checker<'_> {
     pub async fn attempt(&self) -> Result<Attempt, Doubt> {
         let (heads, producer, tracked) = (self.heads, self.producer, &self.producer.tracked);
         let head = heads.update(producer, |gate| gate.withdraw(None)).await?;
-        let Some((found, reservation)) = self.read_source(&head).await? else {
+        // If the state is as it was, a lock from just before that tells as much as one from just after, and a
+        // read then waits for one round trip. Any other state needs its lock probed afterwards.
+        let mut early_lock = Box::pin(maybe_done(self.probe_lock()));
+        let is_settled = head.settled_version(producer.policy.digest()).is_some();
+        let probing = async {
+            if is_settled {
+                early_lock.as_mut().await;
+            }
+            std::future::pending().await
+        };
+        let read = tokio::select! { biased; read = self.read_source(&head) => read, never = probing => never };
+        let Some((found, reservation)) = read? else {
             self.note_accepted();
-            let lock = self.probe_lock().await?;
+            early_lock.as_mut().await;
+            let lock = early_lock.as_mut().take_output().unwrap_or(Err(Doubt::timeout()))?;
             self.note_seen_under(lock.as_ref(), head.settled_version(producer.policy.digest()))
                 .await;
             return Ok(Attempt::Confirmed(Sighting { lock, may_be_behind: false }));
         };
+        drop(early_lock);
         let verdict = self.judge_and_withdraw(&head, &found).await;
         drop(reservation);
         let is_released =

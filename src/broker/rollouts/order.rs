@@ -11,7 +11,6 @@ use crate::analysis::wave::Feeds;
 use crate::broker::config::{Active, Session};
 use crate::broker::refusal::Refusal;
 use crate::policy::Consumer;
-use crate::release::Changes;
 use crate::store::StoreError;
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
@@ -119,14 +118,7 @@ impl<'a> Survey<'a> {
             };
             let mut behind = Vec::new();
             for producer in reached.producers {
-                let changes = Changes {
-                    changed: self.pending(wave, consumer, producer).await?,
-                    ..Changes::default()
-                };
-                // With `on`, a consumer says which changes need no plan.
-                let matters = consumer.triggers.is_empty()
-                    || consumer.triggers.iter().any(|it| it.fires_on(producer, &changes));
-                behind.extend((matters && !changes.is_empty()).then(|| producer.to_owned()));
+                behind.extend((!self.pending(wave, consumer, producer).await?.is_empty()).then(|| producer.to_owned()));
             }
             if !behind.is_empty() {
                 unsettled.push(Unsettled {

@@ -12,7 +12,7 @@ use super::Rollouts;
 use crate::analysis::wave::Feeds;
 use crate::broker::config::Active;
 use crate::policy::{Consumer, Grant, MirrorKind};
-use crate::release::{Applied, Head};
+use crate::release::{Applied, Changes, Head};
 use crate::store::{PlanReport, StoreError};
 
 type Result<T> = std::result::Result<T, StoreError>;
@@ -153,8 +153,8 @@ impl<'a> Survey<'a> {
             None => self.changed(consumer, producer, 0).await?.unwrap_or_default(),
         };
         Ok(match &*self.link(consumer, producer).await? {
-            Link::Known(position) => names.into_iter().filter(|name| position.uses(name)).collect(),
-            Link::Unknown => names,
+            Link::Known(position) => worth_a_plan(consumer, producer, names.into_iter().filter(|name| position.uses(name)).collect()),
+Link::Unknown => worth_a_plan(consumer, producer, names),
             Link::Unused => Vec::new(),
         })
     }
@@ -167,7 +167,7 @@ impl<'a> Survey<'a> {
         producer: &'a str,
     ) -> Result<Vec<String>> {
         match &*self.link(consumer, producer).await? {
-            Link::Known(position) => Ok(position.pending.clone()),
+            Link::Known(position) => Ok(worth_a_plan(consumer, producer, position.pending.clone())),
             _ => self.changed_by(wave, consumer, producer).await,
         }
     }
@@ -342,4 +342,11 @@ impl<'a> Survey<'a> {
         }
         Ok(feeds)
     }
+}
+
+/// With `on`, a consumer says which changes need no plan, and so none is waited for.
+fn worth_a_plan(consumer: &Consumer, producer: &str, changed: Vec<String>) -> Vec<String> {
+    let changes = Changes { changed, ..Changes::default() };
+    let matters = consumer.triggers.is_empty() || consumer.triggers.iter().any(|it| it.fires_on(producer, &changes));
+    if matters { changes.changed } else { Vec::new() }
 }

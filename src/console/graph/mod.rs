@@ -17,6 +17,7 @@ use layout::{HEIGHT, Layout, layout};
 /// More is not legible.
 const MAX_NODES: usize = 30;
 const NODES_PER_PAGE: usize = 10;
+/// Unless two labels would then be alike.
 const MAX_LABEL_CHARS: usize = 28;
 
 pub fn focus_url(node: &Node) -> String {
@@ -30,7 +31,7 @@ fn kind(node: &Node) -> &'static str {
     }
 }
 
-/// The nodes that have `text` in their name, the least healthy first, with those that read them.
+/// The nodes that have `text` in their name, the least healthy first, with their neighbours.
 pub fn estate(
     request: &HttpRequest,
     operator: &Operator,
@@ -47,11 +48,11 @@ pub fn estate(
     nodes.retain(|node| node.name().to_lowercase().contains(&wanted));
     nodes.sort_by_key(|node| concerns.health(node).0);
     let page = paging::page(request, "graph", &nodes, NODES_PER_PAGE);
-    let readers = page.items.iter().filter(|node| matches!(node, Node::Producer(_)));
-    let readers: BTreeSet<_> = (readers.flat_map(|node| operator.grantees(node.name())))
-        .map(|(consumer, _)| Node::Consumer(consumer.name.clone()))
-        .filter(|reader| !page.items.contains(reader))
-        .collect();
+    let neighbours = |node: &Node| match (node, operator.consumer(node.name()).ok().flatten()) {
+        (Node::Consumer(_), Some(consumer)) => Vec::from_iter(operator.read_by(consumer).filter(|name| operator.remit().has_producer(name)).map(|name| Node::Producer(name.to_owned()))),
+        _ => Vec::from_iter(operator.grantees(node.name()).into_iter().map(|(consumer, _)| Node::Consumer(consumer.name.clone()))),
+    };
+    let readers: BTreeSet<_> = page.items.iter().flat_map(neighbours).filter(|node| !page.items.contains(node)).collect();
     let shown = page.items.iter().chain(readers.iter().take(NODES_PER_PAGE + 2)).collect();
     let left_out = readers.len().saturating_sub(NODES_PER_PAGE + 2);
     html! {
@@ -60,8 +61,8 @@ pub fn estate(
         } @else {
             (draw(&operator.graph(), shown, None, concerns))
             p.muted.caption {
-                "The least healthy first, with the consumers that read them"
-                @if left_out > 0 { " (" (counted(left_out, "more consumer")) " not drawn)" } "."
+                "The least healthy first, with those that read or feed them"
+                @if left_out > 0 { " (" (counted(left_out, "other")) " not drawn)" } "."
             }
             (page.links)
         }
@@ -74,9 +75,16 @@ pub fn neighbourhood(
     operator: &Operator,
     concerns: &Concerns,
     focus: &Node,
+    output: Option<&str>,
 ) -> Option<Markup> {
     let graph = operator.graph();
-    let (upstream, downstream) = (graph.upstream(focus)?, graph.downstream(focus)?);
+    let (mut upstream, mut downstream) = (graph.upstream(focus)?, graph.downstream(focus)?);
+    if let Some(output) = output {
+        let readers = operator.grantees(focus.name()).into_iter().filter(|(_, grant)| grant.covers(output));
+        let reached = graph.below(readers.map(|(reader, _)| Node::Consumer(reader.name.clone())));
+        downstream.retain(|node| reached.contains(node));
+        upstream.clear();
+    }
     let fits = upstream.len() + downstream.len() < MAX_NODES;
     let each_way = if fits { MAX_NODES } else { NODES_PER_PAGE + 2 };
     let nearest = upstream.iter().take(each_way).chain(downstream.iter().take(each_way));
@@ -99,7 +107,7 @@ pub fn neighbourhood(
         (draw(&graph, shown, Some(focus), concerns))
         @if !fits { p.muted.caption { "The nearest are drawn. All are listed below, nearest first." } }
         div.columns {
-            (side("upstream", "Upstream", &upstream, "Nothing feeds it."))
+            @if output.is_none() { (side("upstream", "Upstream", &upstream, "Nothing feeds it.")) }
             (side("downstream", "Downstream", &downstream, "Nothing depends on it."))
         }
     })
@@ -132,7 +140,9 @@ fn draw(
         edges.iter().map(|edge| (position(&edge.from), position(&edge.to))).collect();
     // The longest label, or "suspected secret", at about seven pixels a character.
     let longest = nodes.iter().map(|node| node.name().len()).max().unwrap_or(0);
-    let node_width = 44 + 8 * longest.clamp(13, MAX_LABEL_CHARS) as i32;
+    let distinct = |length: usize| BTreeSet::from_iter(nodes.iter().map(|node| shortened(node.name(), length))).len();
+    let label_chars = (MAX_LABEL_CHARS..longest).find(|length| distinct(*length) == distinct(longest)).unwrap_or(longest);
+    let node_width = 44 + 8 * label_chars.max(13) as i32;
     let Layout { width, height, corners, paths } = layout(nodes.len(), node_width, &ends);
     // The keyboard goes through them as the eye does.
     let mut placed: Vec<_> = corners.into_iter().zip(&nodes).collect();
@@ -153,7 +163,7 @@ fn draw(
                         }
                     }
                 }
-                @for (corner, node) in placed { (draw_node(node, corner, node_width, focus == Some(*node), concerns)) }
+                @for (corner, node) in placed { (draw_node(node, &shortened(node.name(), label_chars), corner, node_width, focus == Some(*node), concerns)) }
             }
         }
     }
@@ -161,6 +171,7 @@ fn draw(
 
 fn draw_node(
     node: &Node,
+    label: &str,
     (x, y): (i32, i32),
     width: i32,
     is_focus: bool,
@@ -177,7 +188,7 @@ fn draw_node(
             title { (described) }
             rect x=(x) y=(y) width=(width) height=(HEIGHT) rx=(radius) {}
             circle cx=(x + 16) cy=(y + HEIGHT / 2) r="4" {}
-            text.label x=(x + 28) y=(y + 20) { (shortened(node.name())) }
+            text.label x=(x + 28) y=(y + 20) { (label) }
             text.detail x=(x + 28) y=(y + 35) {
                 @if matches!(health, "fine" | "current") { (kind(node)) } @else { (health) }
             }
@@ -186,11 +197,11 @@ fn draw_node(
 }
 
 /// Long names tend to differ at their ends, so the middle goes.
-fn shortened(name: &str) -> String {
+fn shortened(name: &str, length: usize) -> String {
     let characters: Vec<_> = name.chars().collect();
-    if characters.len() <= MAX_LABEL_CHARS {
+    if characters.len() <= length {
         return name.to_owned();
     }
-    let half = MAX_LABEL_CHARS / 2 - 1;
+    let half = length / 2 - 1;
     characters[..half].iter().chain(&['…']).chain(&characters[characters.len() - half..]).collect()
 }

@@ -3,7 +3,6 @@
 use actix_web::web::{Path, Payload};
 use maud::{Markup, html};
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 
 use crate::api::Trail;
 use crate::console::outcome::Outcome;
@@ -13,7 +12,8 @@ use crate::console::{Answer, redirect};
 
 #[derive(Deserialize)]
 struct Target {
-    /// A hold's id, an output or a trigger.
+    /// A hold's id, an output, a trigger, or what tells one form for a replay from the next.
+    #[serde(default)]
     target: String,
 }
 
@@ -30,7 +30,10 @@ pub fn form(visit: &Visit, action: &str, target: &str, button: Markup) -> Markup
 
 pub async fn approve(visit: Visit, producer: Path<String>, body: Payload) -> Answer {
     let Target { target } = visit.form(body).await?;
-    let head = visit.granted(visit.operator()?.approve(&producer, &target).await)?;
+    let operator = visit.operator()?;
+    // A second click finds its work done.
+    let approved = operator.approve(&producer, &target).await.or_else(|refusal| operator.approved(&producer, &target).ok_or(refusal));
+    let head = visit.granted(approved)?;
     Trail::note(&visit.request, |trail| trail.release = head.number());
     Outcome::Approved.redirect(&producer_url(&producer))
 }
@@ -49,8 +52,8 @@ pub async fn resume(visit: Visit, consumer: Path<String>, body: Payload) -> Answ
 }
 
 pub async fn replay(visit: Visit, id: Path<String>, body: Payload) -> Answer {
-    visit.form::<IgnoredAny>(body).await?;
-    let message = visit.granted(visit.operator()?.replay(&id).await)?.record.message;
+    let Target { target } = visit.form(body).await?;
+    let message = visit.granted(visit.operator()?.replay(&id, Some(&*target).filter(|it| !it.is_empty())).await)?.record.message;
     Trail::note_names(&visit.request, message.producer(), None);
     Trail::note(&visit.request, |trail| {
         trail.release = message.announcement().map(|news| news.release)

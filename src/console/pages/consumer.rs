@@ -11,7 +11,7 @@ use crate::analysis::graph::Node;
 use crate::broker::operator::deliveries::TriggerReport;
 use crate::broker::operator::lookups::GrantUse;
 use crate::broker::operator::status::Status;
-use crate::console::attention::Concerns;
+use crate::console::attention::{Concerns, health_of};
 use crate::console::parts::{self, Tone, ago, badge, code, counted, few, muted, section, table};
 use crate::console::visit::Visit;
 use crate::console::{Answer, graph, not_found, paging};
@@ -50,13 +50,18 @@ pub async fn page(visit: Visit, name: Path<String>) -> Answer {
         ..DeliveryFilter::default()
     };
     let node = Node::Consumer(name.clone());
-    let health = Concerns::of(&operator, &status, &reports).health(&node);
+    let concerns = Concerns::of(&operator, &status);
+    let (health, trouble) = (concerns.health(&node), |producer: &str| concerns.of_grant(&name, producer));
+    let gives = |producer: &str| match trouble(producer) {
+        Some(concern) => html! { div { (badge(health_of(concern))) " " (parts::prose(&concern.to_string())) } },
+        None => html! { div { (producer) ": " (counted(operator.granted_outputs(consumer, producer).len(), "output")) } },
+    };
     let content = html! {
         (parts::heading("Consumer", &name, health, html! { a.button href=(graph::focus_url(&node)) { "Graph" } }))
         @if consumer.declaration.name != *name {
             dl.facts { (parts::fact("Entry", code(&consumer.declaration.name))) }
         }
-        (section("grants", "Grants", grants(&visit, &uses)))
+        (section("grants", "Grants", grants(&visit, &uses, gives)))
         (section("identities", "Identities", identities(&consumer.identities)))
         @if !consumer.mirrors.is_empty() { (section("mirrors", "Mirrors", mirrors(consumer, &status))) }
         @if !reports.is_empty() {
@@ -66,12 +71,12 @@ pub async fn page(visit: Visit, name: Path<String>) -> Answer {
         @if !consumer.identities.is_empty() {
             (section("reads", "Last reads", last_reads(&visit, &status, &reads)))
         }
-        (snippets::section(&visit, &operator, consumer, producer.trim()))
+        (snippets::section(&visit, &operator, consumer, producer.trim(), &concerns))
     };
     visit.page(&name, content)
 }
 
-fn grants(visit: &Visit, uses: &[GrantUse]) -> Markup {
+fn grants(visit: &Visit, uses: &[GrantUse], gives: impl Fn(&str) -> Markup) -> Markup {
     let page = paging::page(&visit.request, "grants", uses, 25);
     let rows = page.items.iter().map(|grant| {
         [
@@ -83,13 +88,14 @@ fn grants(visit: &Visit, uses: &[GrantUse]) -> Markup {
                 (few(&grant.producers, parts::producer))
             },
             few(&Vec::from_iter(grant.outputs.iter().map(|output| output.as_str())), code),
+            if grant.producers.is_empty() { muted("nothing: no producer matches") } else { few(&grant.producers, &gives) },
             html! {
                 (grant.last_read.map_or_else(|| muted("never"), ago))
                 @if grant.is_unused { " " (badge((Tone::Warn, "no read in 30 days"))) }
             },
         ]
     });
-    html! { (table(["Producers", "Outputs", "Last read"], rows, "It is granted nothing.")) (page.links) }
+    html! { (table(["Producers", "Outputs", "Gives today", "Last read"], rows, "It is granted nothing.")) (page.links) }
 }
 
 fn identities(identities: &[Identity]) -> Markup {

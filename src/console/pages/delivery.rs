@@ -125,6 +125,6 @@ fn subject(message: &Message) -> Markup {
 fn replay(visit: &Visit, DeliveryRecord { message, .. }: &DeliveryRecord) -> Markup {
     let action = format!("{}/replay", delivery_url(&message.id));
     html! { @if message.announcement().is_none_or(|news| !news.changes.is_empty()) {
-        (actions::form(visit, &action, "", html! { button.small { "Replay" } }))
+        (actions::form(visit, &action, &crate::auth::random_key(), html! { button.small { "Replay" } }))
     } }
 }

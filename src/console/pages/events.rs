@@ -26,8 +26,11 @@ struct Parameters {
 
 pub async fn page(visit: Visit) -> Answer {
     let Parameters { producer, kind, before } = visit.query()?;
+    let name = name_filter(&producer)?;
+    let is_whole = visit.operator()?.producer_names().any(|known| Some(known) == name.as_deref());
     let filter = EventFilter {
-        producer: name_filter(&producer)?,
+        producer: name.clone().filter(|_| is_whole),
+        part: name,
         kind: choice_filter(&kind)?,
         before,
         limit: PAGE_SIZE,

@@ -10,6 +10,7 @@ use crate::broker::reads::{Explained, Subject};
 use crate::console::Answer;
 use crate::console::parts::{self, code, fact, muted, section, table};
 use crate::console::visit::Visit;
+use crate::policy::{advice, quoted};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -47,11 +48,27 @@ pub async fn answer(visit: Visit, body: Payload) -> Answer {
     let answer = match question.subject() {
         Ok(subject) => {
             let explained = visit.operator()?.explain(subject, producer, output, None).await;
-            verdict(&visit, producer, visit.granted(explained)?)
+            let explained = visit.granted(explained)?;
+            let mistake = mistake(&visit, producer, output).await?;
+            verdict(&visit, (producer, output), mistake, explained)
         }
         Err(why) => html! { p.notice.bad role="alert" { (why) } },
     };
     page(&visit, &question, answer)
+}
+
+/// A refusal is alike whether or not a name exists, but its operator may know.
+async fn mistake(visit: &Visit, producer: &str, output: Option<&str>) -> Result<Option<String>, Problem> {
+    let operator = visit.operator()?;
+    let names = Vec::from_iter(operator.producer_names());
+    if !names.contains(&producer) {
+        let text = || format!("There is no producer {}. {}", quoted(producer), advice(producer, names.iter().copied()));
+        return Ok(operator.remit().has_producer(producer).then(text));
+    }
+    let (Some(output), Ok(last)) = (output, operator.last_release(producer).await) else { return Ok(None) };
+    let view = last.view();
+    let names = view.shared.keys().chain(view.withheld.keys()).copied();
+    Ok((!names.clone().any(|name| name == output)).then(|| format!("It has no output {}. {}", quoted(output), advice(output, names))))
 }
 
 /// The token is never put back on the page.
@@ -85,9 +102,11 @@ fn page(visit: &Visit, question: &Question, answer: Markup) -> Answer {
 
 fn verdict(
     visit: &Visit,
-    producer: &str,
+    (producer, output): (&str, Option<&str>),
+    mistake: Option<String>,
     Explained { consumers, read, as_state, near_misses }: Explained,
 ) -> Markup {
+    let lacks_grant = matches!(read, Err(Refusal::Forbidden)) && !consumers.is_empty() && mistake.is_none();
     let refusal = |result: Result<(), Refusal>| {
         result.err().map(|refusal| visit.problem(refusal, Some(producer)))
     };
@@ -111,8 +130,14 @@ fn verdict(
             },
             (None, None) => { p.notice.good role="status" { strong { "Allowed." } } },
         }
+        @if let Some(mistake) = &mistake { p.notice.warn { (parts::prose(mistake)) } }
+        @if lacks_grant {
+            p.notice.warn { "The claims are right, and the grant is missing. Add to the consumer's " (code("reads")) ": " (code(&format!("{producer}: [{}]", output.unwrap_or("OUTPUT")))) }
+        }
         dl.facts { (fact("It reads as", parts::consumers(&consumers))) }
-        @if !near_misses.is_empty() {
+        @if lacks_grant && !near_misses.is_empty() {
+            details { summary { "If it is meant to read as another consumer" } (table(["Consumer", "Differences"], rows, "")) }
+        } @else if !near_misses.is_empty() {
             (section("misses", "Identities that have the grant", table(["Consumer", "Differences"], rows, "")))
         }
     }

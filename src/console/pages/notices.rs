@@ -6,12 +6,11 @@ use super::actions;
 use crate::api::Problem;
 use crate::broker::operator::lookups::LastRelease;
 use crate::broker::operator::status::{ProducerStatus, WithdrawalStatus};
-use crate::console::attention::hold_reasons;
 use crate::console::parts::{
     self, Tone, ago, badge, code, fact, muted, producer_url, section, table,
 };
 use crate::console::visit::Visit;
-use crate::console::{paging, values};
+use crate::console::{differences, paging};
 use crate::release::{Hold, Lock};
 
 pub async fn all(
@@ -57,16 +56,17 @@ async fn hold(
     hold: &Hold,
 ) -> Result<Markup, Problem> {
     // Only a hold whose differences are on the page can be approved from it.
-    let diff = visit.operator()?.diff_of(last, None).await.ok();
+    let diff = visit.operator()?.diff_of(last, None, None).await.ok();
     let diff = diff.filter(|diff| diff.hold.as_ref() == Some(&hold.id));
     let affected = visit
         .operator()?
         .granted_to(&status.name, |grant| hold.changes.names().any(|name| grant.covers(name)));
+    let operator = visit.operator()?;
     let serial = |serial: Option<u64>| serial.map_or("none".into(), |serial| serial.to_string());
     Ok(html! {
         section #hold.card.padded.held {
-            h2 { (hold_reasons(&hold.reasons)) }
-            p { "Reads fail and mirrors keep the last release, until the state is repaired or you approve it." }
+            h2 { (parts::sentence(&Vec::from_iter(hold.reasons.iter().map(|kind| kind.meaning())).join(", and "))) }
+            p { "Reads fail and mirrors keep the last release." @for kind in &hold.reasons { " " (parts::prose(kind.remedy())) } }
             dl.facts {
                 (fact("Held since", ago(hold.since)))
                 (fact("Serial", html! { (serial(status.serial)) " → " (serial(hold.serial)) }))
@@ -74,7 +74,7 @@ async fn hold(
             }
             h3 { "Approving changes this" }
             @if let Some(diff) = &diff {
-                (values::differences(&visit.request, "hold", diff))
+                (differences::all(&visit.request, "hold", diff, |name| !operator.granted_to(&status.name, |grant| grant.covers(name)).is_empty()))
                 @let action = format!("{}/approve", producer_url(&status.name));
                 (actions::form(visit, &action, &hold.id, html! { button.primary { "Approve" } }))
             } @else {
@@ -89,8 +89,13 @@ fn findings(visit: &Visit, status: &ProducerStatus) -> Markup {
     let report = &status.leak_guard;
     let page = paging::page(&visit.request, "secrets", &report.findings, 20);
     let rows = page.items.iter().map(|finding| {
-        let fate =
-            if finding.withheld { (Tone::Bad, "withheld") } else { (Tone::Warn, "still shared") };
+        let withdrawal = status.withdrawals.iter().find(|it| it.output == finding.output);
+        let fate = match withdrawal.filter(|it| it.exposure.read_by.len() + it.exposure.mirrored_to.len() > 0) {
+            _ if !finding.withheld => (Tone::Warn, "still shared"),
+            _ if status.is_acknowledged(finding) => (Tone::Quiet, "withheld, and acknowledged"),
+            Some(_) => (Tone::Bad, "withheld after it had left"),
+            None => (Tone::Warn, "withheld, and never left"),
+        };
         [
             html! { code.strong { (finding.output) } },
             html! { (badge(fate)) " " (muted(&format!("{} evidence", finding.evidence.as_str()))) },
@@ -120,9 +125,14 @@ fn withdrawals(visit: &Visit, status: &ProducerStatus) -> Markup {
                 html! { button.small aria-label={ "Acknowledge " (output) } { "Acknowledge" } };
             [
                 html! { code.strong { (output) } },
-                html! { (badge(parts::withheld(*reason))) " " span.muted { (ago(*at)) } },
+                html! { (badge((if *acknowledged { Tone::Quiet } else { parts::withheld(*reason).0 }, parts::withheld(*reason).1))) " " span.muted { (ago(*at)) } },
                 parts::consumers(&exposure.read_by),
-                parts::consumers(&exposure.mirrored_to),
+                html! {
+                    (parts::consumers(&exposure.mirrored_to))
+                    @for mirror in status.mirrors.iter().filter(|it| !it.current && exposure.mirrored_to.contains(&it.consumer)) {
+                        div { (badge((Tone::Bad, &format!("may still be in {}/{}", mirror.consumer, mirror.name)))) }
+                    }
+                },
                 if *acknowledged {
                     muted("acknowledged")
                 } else {
@@ -131,7 +141,7 @@ fn withdrawals(visit: &Visit, status: &ProducerStatus) -> Markup {
             ]
         });
     html! {
-        p.muted { "Outcrop has erased these values. Rotate any that was read or mirrored." }
+        p.muted { "These values are in no answer or release any more. Rotate any that was read or mirrored." }
         (table(["Output", "Why", "Read by", "Mirrored to", "Action"], rows, "")) (page.links)
     }
 }

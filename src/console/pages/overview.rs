@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use crate::analysis::graph::Node;
 use crate::broker::operator::status::{Condition, Status};
-use crate::console::attention::Concerns;
+use crate::console::attention::{Concerns, health_of};
 use crate::console::parts::{self, badge, condition, counted, href, muted, section, table};
 use crate::console::visit::Visit;
 use crate::console::{Answer, HOME, graph, not_found, paging};
@@ -16,11 +16,13 @@ struct Parameters {
     producer: Option<String>,
     consumer: Option<String>,
     name: String,
+    /// Of the producer: only what is downstream of this is drawn.
+    output: Option<String>,
 }
 
 pub async fn page(visit: Visit) -> Answer {
     let (operator, request) = (visit.operator()?, &visit.request);
-    let Parameters { producer, consumer, name } = visit.query()?;
+    let Parameters { producer, consumer, name, output } = visit.query()?;
     let (status, mut concerns) = Concerns::take(&visit).await?;
     if let Some(name) =
         producer.as_ref().filter(|name| operator.producer_names().any(|own| own == *name))
@@ -29,7 +31,7 @@ pub async fn page(visit: Visit) -> Answer {
     }
     let focus = producer.map(Node::Producer).or(consumer.map(Node::Consumer));
     let drawing = match &focus {
-        Some(focus) => graph::neighbourhood(request, &operator, &concerns, focus)
+        Some(focus) => graph::neighbourhood(request, &operator, &concerns, focus, output.as_deref())
             .ok_or_else(|| not_found("There is no such producer or consumer."))?,
         None => graph::estate(request, &operator, &concerns, name.trim()),
     };
@@ -40,7 +42,7 @@ pub async fn page(visit: Visit) -> Answer {
         section #graph {
             div.title {
                 @if let Some(focus) = &focus {
-                    h2 { "Around " (parts::node(focus)) }
+                    h2 { @if let Some(output) = &output { "Downstream of " (parts::code(output)) " of " } @else { "Around " } (parts::node(focus)) }
                     a.button.small href={ (HOME) "#graph" } { "Show all" }
                 } @else {
                     h2 { "Dependencies" }
@@ -78,12 +80,17 @@ fn tally(status: &Status, consumers: usize) -> Markup {
 fn attention(visit: &Visit, concerns: &Concerns) -> Markup {
     let page = paging::page(&visit.request, "attention", &concerns.all, 8);
     let rows = page.items.iter().map(|concern| {
-        let node = concern.node.as_ref().map_or_else(|| muted("installation"), parts::node);
-        [badge(concern.health), node, html! { (concern.text) }]
+        let producer = concern.producer.as_deref().filter(|name| visit.session.caller.remit.has_producer(name));
+        let place = match (concern.consumers.first(), producer, &concern.producer) {
+            (Some(consumer), ..) if concern.label != "broken grant" || producer.is_none() => parts::consumer(consumer),
+            (_, Some(own), _) => parts::producer(own),
+            (.., other) => muted(other.as_deref().unwrap_or("installation")),
+        };
+        [badge(health_of(concern)), place, parts::prose(&if concern.consumers.is_empty() { concern.text.clone() } else { concern.to_string() })]
     });
     html! {
         @if concerns.all.is_empty() {
-            p.notice.good { "Nothing is held, suspected or failing." }
+            p.notice.good { "Nothing needs attention." }
         } @else {
             (table(["What", "Where", "Why"], rows, "")) (page.links)
         }

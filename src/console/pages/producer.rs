@@ -12,8 +12,9 @@ use crate::broker::operator::lookups::LastRelease;
 use crate::broker::operator::status::ProducerStatus;
 use crate::console::parts::{self, ago, fact, href, muted, release_url, section, table};
 use crate::console::visit::Visit;
-use crate::console::{Answer, graph, not_found, paging, values};
+use crate::console::{Answer, HOME, graph, not_found, paging, values};
 use crate::policy::View;
+use crate::console::attention::Concerns;
 
 const RELEASES_PER_PAGE: usize = 10;
 
@@ -21,15 +22,18 @@ const RELEASES_PER_PAGE: usize = 10;
 #[serde(default)]
 struct Parameters {
     release: Option<u64>,
+    /// The release to compare it with, in place of the one before.
+    from: Option<u64>,
     /// Of the list of releases.
     before: Option<u64>,
 }
 
 pub async fn page(visit: Visit, name: Path<String>) -> Answer {
-    let (operator, Parameters { release, before }) = (visit.operator()?, visit.query()?);
+    let (operator, Parameters { release, from, before }) = (visit.operator()?, visit.query()?);
     let last = visit.granted(operator.last_release(&name).await)?;
-    let status = visit.granted(operator.status(Some(&name)).await)?.producers.pop();
-    let status = status.ok_or_else(|| not_found("There is no such producer."))?;
+    let mut status = visit.granted(operator.status(Some(&name)).await)?;
+    let health = Concerns::of(&operator, &status).health(&Node::Producer(name.clone()));
+    let status = status.producers.pop().ok_or_else(|| not_found("There is no such producer."))?;
     let (grantees, release) = (operator.grantees(&name), release.or(last.release()));
     Trail::note(&visit.request, |trail| trail.release = release);
     let links = html! {
@@ -39,12 +43,12 @@ pub async fn page(visit: Visit, name: Path<String>) -> Answer {
         a.button href=(href("/console/explain", &[("producer", &name)])) { "Explain access" }
     };
     let content = html! {
-        (parts::heading("Producer", &name, parts::condition(status.condition), links))
+        (parts::heading("Producer", &name, health, links))
         (facts(&status))
         (notices::all(&visit, &last, &status).await?)
         (section("outputs", "Outputs", outputs(&visit, &last, &status, &operator)))
         @if let Some((number, newest)) = release.zip(last.release()) {
-            (timeline::release(&visit, &last, &status, number, grantees).await?)
+            (timeline::release(&visit, &last, &status, (from, number), grantees).await?)
             @if number == newest {
                 @let progress = visit.granted(operator.rollout(&name).await)?;
                 @if progress.stacks.iter().any(|stack| stack.followed) {
@@ -96,7 +100,10 @@ fn outputs(
             },
             output.map(values::type_of).unwrap_or_default(),
             values::value(output),
-            parts::granted(operator, &status.name, name),
+            html! {
+                (parts::granted(operator, &status.name, name))
+                a.muted href={ (href(HOME, &[("producer", &status.name), ("output", name)])) "#graph" } aria-label={ "Downstream of " (name) } { "downstream" }
+            },
         ]
     });
     html! {

@@ -27,7 +27,7 @@ pub async fn page(visit: Visit) -> Answer {
         [
             parts::producer(hit.producer),
             html! { code.strong { (hit.output) } },
-            values::value(hit.value.as_ref().map_err(|reason| *reason)),
+            html! { (values::value(hit.value.as_ref().map_err(|reason| *reason))) @if let Ok(value) = &hit.value { (values::excerpt(value, text)) } },
             parts::granted(&operator, hit.producer, &hit.output),
         ]
     });

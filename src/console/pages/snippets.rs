@@ -7,6 +7,7 @@ use crate::broker::operator::Operator;
 use crate::console::parts::{self, nothing};
 use crate::console::visit::Visit;
 use crate::policy::{Consumer, Encoding, Mirror, MirrorKind, S3Mirror};
+use crate::console::attention::Concerns;
 
 /// One output stands for all.
 struct Example<'a> {
@@ -15,7 +16,7 @@ struct Example<'a> {
     is_string: bool,
 }
 
-pub fn section(visit: &Visit, operator: &Operator, consumer: &Consumer, asked: &str) -> Markup {
+pub fn section(visit: &Visit, operator: &Operator, consumer: &Consumer, asked: &str, concerns: &Concerns) -> Markup {
     let mut granted = operator.read_by(consumer).peekable();
     let Some(first) = granted.peek().copied() else { return html! {} };
     let (granted, producer) =
@@ -41,7 +42,7 @@ pub fn section(visit: &Visit, operator: &Operator, consumer: &Consumer, asked: &
                 h2 { "Read it from Terraform" }
                 @if granted.len() > 1 {
                     form.inline action={ (parts::consumer_url(&consumer.name)) "#hcl" } {
-                        select name="producer" aria-label="Producer" {
+                        select.instant name="producer" aria-label="Producer" autocomplete="off" {
                             @for name in &granted { option selected[*name == producer] { (name) } }
                         }
                         button { "Show" }
@@ -50,6 +51,8 @@ pub fn section(visit: &Visit, operator: &Operator, consumer: &Consumer, asked: &
             }
             @if !granted.contains(&producer) {
                 (nothing("It is not granted that producer."))
+            } @else if let Some(concern) = concerns.of_grant(&consumer.name, producer).filter(|it| it.stops_reads) {
+                p.notice.warn { "No HCL can read it today. " (parts::prose(&concern.to_string())) }
             } @else if ways.is_empty() {
                 (nothing("It needs an identity or a mirror to read."))
             } @else {

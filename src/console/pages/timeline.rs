@@ -10,7 +10,7 @@ use crate::broker::operator::status::ProducerStatus;
 use crate::broker::rollouts::Evidence;
 use crate::console::parts::{self, Tone, delivery_state, delivery_url, few, moment, muted, table};
 use crate::console::visit::Visit;
-use crate::console::{paging, values};
+use crate::console::{differences, paging};
 use crate::policy::{Consumer, Grant};
 use crate::release::Changes;
 use crate::store::Arrival;
@@ -19,12 +19,13 @@ pub async fn release(
     visit: &Visit,
     last: &LastRelease,
     status: &ProducerStatus,
-    number: u64,
+    (from, number): (Option<u64>, u64),
     mut grantees: Vec<(&Consumer, Grant<'_>)>,
 ) -> Result<Markup, Problem> {
     let operator = visit.operator()?;
-    let diff = visit.granted(operator.diff_of(last, Some(number)).await)?;
+    let diff = visit.granted(operator.diff_of(last, from, Some(number)).await)?;
     grantees.sort_by_cached_key(|(_, grant)| !diff.outputs.keys().any(|name| grant.covers(name)));
+    let is_granted = |name: &str| grantees.iter().any(|(_, grant)| grant.covers(name));
     let page = paging::page(&visit.request, "timeline", &grantees, 20);
     let Timeline { published_at, provenance, journeys } =
         visit.granted(operator.timeline(&status.name, number, page.items).await)?;
@@ -46,8 +47,15 @@ pub async fn release(
     });
     Ok(html! {
         section #release {
-            h2 { "Release " (number) }
-            div #changes.stack { (values::differences(&visit.request, "changes", &diff)) }
+            div.title {
+                h2 { "Release " (number) @if let Some(from) = from { ", beside release " (from) } }
+                form.inline action={ (parts::producer_url(&status.name)) "#release" } {
+                    input type="hidden" name="release" value=(number);
+                    label { "Compare with" input type="number" name="from" min="1" max=[status.release] value=[diff.from] required; }
+                    button { "Compare" }
+                }
+            }
+            div #changes.stack { (differences::all(&visit.request, "changes", &diff, is_granted)) }
         }
         section #timeline {
             h2 { "Did it arrive?" }

@@ -61,7 +61,7 @@ impl Doctor {
         };
         let mut summary = format!("entries wanted: {}, {standing}; ", digests.len());
         match self.writes {
-            true => summary += &self.try_writing(mirror).await.map_err(failed)?,
+            true => summary += &self.try_writing(mirror, found).await.map_err(failed)?,
             false => summary += "writing was not tried",
         }
 
@@ -89,7 +89,7 @@ impl Doctor {
     }
 
     /// It writes as another consumer, so that a running server leaves the entry alone.
-    async fn try_writing(&self, mirror: &Mirror) -> Result<String, MirrorError> {
+    async fn try_writing(&self, mirror: &Mirror, found: &mut Examination) -> Result<String, MirrorError> {
         let target = self.mirrors.open(mirror, PROBE).await;
         let producer = format!("{PROBE}-{:08x}", fastrand::u32(..));
         let slot = if mirror.layout.shape == Shape::Output {
@@ -107,15 +107,18 @@ impl Doctor {
             target.turn_to_write(Urgency::Ordinary).await;
             target.write(&slot, write).await
         };
-        write(Write::Create(r#"{"probe":"1"}"#)).await?;
+        // It stays if the time runs out.
+        found.warnings.push(format!("{} may be left behind: delete it, and give a longer --timeout", target.name(&slot)));
+        write(Write::Create(r#"{"probe":"1"}"#)).await.inspect_err(|_| _ = found.warnings.pop())?;
         let changed = async {
             write(Write::Overwrite(r#"{"probe":"2"}"#, &find().await?)).await?;
             write(Write::Tag).await
         };
         let (changed, name) = (changed.await, target.name(&slot));
         let deleted = async { write(Write::Delete(&find().await?)).await };
+        let deleted = deleted.await;
+        found.warnings.pop();
         deleted
-            .await
             .map_err(|error| MirrorError::Failed(format!("{name} is left behind: {error}")))?;
         changed.map(|()| format!("created, overwrote and deleted {name}"))
     }

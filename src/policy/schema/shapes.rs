@@ -134,6 +134,8 @@ pub fn aws(
             "URLs in place of AWS's own",
             accepting(&[&pasted::AWS_ENDPOINTS], &[], record(&[], endpoints)),
         ),
+        ("allowed_account_ids", "No call is made from another account", list(text())),
+        ("forbidden_account_ids", "No call is made from these", list(text())),
         ("use_fips_endpoint", "Use FIPS endpoints", flag()),
         ("use_dualstack_endpoint", "Use endpoints that have IPv6", flag()),
     ];

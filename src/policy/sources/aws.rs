@@ -21,6 +21,9 @@ pub struct AwsAccess {
     pub assume_role: Option<AssumeRole>,
     /// URLs by service name.
     pub endpoints: BTreeMap<&'static str, String>,
+    /// If any is given, the caller must be in one of the first, and in none of the second.
+    pub allowed_accounts: Vec<String>,
+    pub forbidden_accounts: Vec<String>,
     pub use_fips: bool,
     pub use_dual_stack: bool,
 }
@@ -88,6 +91,8 @@ impl AwsAccess {
                 .optional("assume_role", |field| field.record(AssumeRole::read))
                 .or(older_role),
             endpoints,
+            allowed_accounts: record.list("allowed_account_ids", Field::text),
+            forbidden_accounts: record.list("forbidden_account_ids", Field::text),
             use_fips: record.optional("use_fips_endpoint", Field::flag).unwrap_or(false),
             use_dual_stack: record.optional("use_dualstack_endpoint", Field::flag).unwrap_or(false),
         }

@@ -40,7 +40,10 @@ impl AzureSource {
             })
         });
         let workspace = super::workspace(record);
-        let endpoint = record.optional("endpoint", |field| field.url(UrlRule::HTTPS));
+        let endpoint = record.optional("endpoint", |field| match field.url(UrlRule::HTTPS)? {
+            url if url.domain().is_some_and(|host| host.starts_with("management.")) => field.fail("here `endpoint` is the account's blob service, and not Resource Manager: leave it out"),
+            url => Some(url),
+        });
         super::pasted::AZURERM.settle(record);
         let entra = EntraAccess::read(record);
         let suffix = match entra.cloud {

@@ -15,7 +15,7 @@ const BY_PROXY_VARIABLES: &str = "give the server HTTPS_PROXY and NO_PROXY";
 
 pub const AWS: Pasted = Pasted {
     unneeded: "acl max_retries retry_mode skip_credentials_validation skip_metadata_api_check skip_region_validation \
-        skip_requesting_account_id skip_s3_checksum allowed_account_ids forbidden_account_ids iam_endpoint lock_tags state_tags",
+        skip_requesting_account_id skip_s3_checksum iam_endpoint lock_tags state_tags",
     refused: &[
         ("insecure", ONLY_WITH_TRUST),
         ("custom_ca_bundle", "give the server AWS_CA_BUNDLE or OUTCROP_CA_FILE"),

@@ -4,6 +4,7 @@ mod appearance;
 mod journeys;
 mod sessions;
 mod snippets;
+mod truth;
 
 use serde_json::Value;
 

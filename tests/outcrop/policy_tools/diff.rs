@@ -177,6 +177,7 @@ fn no_key_is_overlooked() {
     let hook = "    triggers: { webhook: { url: 'https://ci.test/hook/private', secret: { env: S } } }\n    mirrors:";
     for (from, to, expected) in [
         ("withhold:", "holds: [], withhold:", "holds"),
+        ("withhold:", "encryption: { aws_kms: {} }, withhold:", "aws_kms"),
         ("    mirrors:", hook, "triggers > webhook > webhook > url"),
         ("region: eu-west-1", "region: eu-west-1, profile: other", "profile"),
         ("    reads:", "    produces: 'app-*'\n    reads:", "produces"),
@@ -184,4 +185,13 @@ fn no_key_is_overlooked() {
         let printed = diff(&[(from, to)], &[]).failure();
         assert!(printed.contains(expected) && !printed.contains("hook/private"), "{printed}");
     }
+}
+
+#[test]
+fn the_order_of_overrides_counts() {
+    let (site, [lax, strict]) = (Site::new(), ["'*b': { leak_guard: report }", "'a*': { leak_guard: strict }"]);
+    for (folder, first, last) in [("old", lax, strict), ("new", strict, lax)] {
+        site.write(&format!("{folder}/p.yaml"), format!("producers: {{ '{{s}}': {{ source: {{ local: {{ path: '{{s}}' }} }}, overrides: {{ {first}, {last} }} }} }}"));
+    }
+    assert!(run(&mut site.outcrop(&["policy", "diff", "old", "new"])).failure().contains("order of overrides"));
 }

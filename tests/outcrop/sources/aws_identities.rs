@@ -26,7 +26,7 @@ fn aws() -> FakeServer {
         };
         match asked["Action"].as_str() {
             Some(action @ "GetCallerIdentity") => {
-                answer(action, format!("<Arn>arn:{signer}</Arn>"))
+                answer(action, format!("<Arn>arn:{signer}</Arn><Account>111111111111</Account>"))
             }
             // A role that takes another gets an hour at most.
             Some(_)
@@ -67,7 +67,7 @@ fn what_the_policy_names_counts_over_the_environment_and_nothing_falls_back() {
     secret(&site, "token", "pod");
     let federated = json!({"role_arn": ROLE, "web_identity_token_file": "../token"});
     let cases = [
-        ("own", json!({}), "testing"),
+        ("own", json!({"allowed_account_ids": "111111111111"}), "testing"),
         ("profile", json!({"profile": "other"}), "of-profile"),
         ("keys", keys, "of-source"),
         (
@@ -87,6 +87,8 @@ fn what_the_policy_names_counts_over_the_environment_and_nothing_falls_back() {
     }
     declare_s3(&site, &aws, "mistyped", json!({"profile": "othre"}));
 
+    declare_s3(&site, &aws, "astray", json!({"allowed_account_ids": "222222222222"}));
+
     let checks = examined(&site, &[("AWS_SHARED_CREDENTIALS_FILE", "credentials")]);
 
     let signers = |name: &str| {
@@ -99,6 +101,7 @@ fn what_the_policy_names_counts_over_the_environment_and_nothing_falls_back() {
         assert_found(&checks, name, "ok", &format!(r#""identity":"arn:{key}""#));
         assert_eq!(signers(name), [key.to_owned()].into());
     }
-    assert_found(&checks, "mistyped", "problem", "othre");
-    assert!(signers("mistyped").is_empty());
+    assert_found(&checks, "mistyped", "problem", "the profile `othre` gives no credentials");
+    assert_found(&checks, "astray", "problem", "rule out");
+    assert!(signers("mistyped").is_empty() && signers("astray").is_empty());
 }

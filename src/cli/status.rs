@@ -1,19 +1,15 @@
 //! `outcrop status`.
 
-mod attention;
-
 use std::process::ExitCode;
 
 use clap::Args;
-use jiff::Timestamp;
 use reqwest::Method;
 
-use self::attention::attention;
+use crate::broker::operator::attention::{age, holder};
 use super::client::Client;
 use super::{Outcome, output};
 use crate::broker::operator::status::{self, Condition, ProducerStatus};
-use crate::guard::{Finding, Report};
-use crate::release::Lock;
+use crate::guard::Report;
 
 #[derive(Args)]
 pub struct Status {
@@ -33,7 +29,7 @@ impl Status {
             .request(Method::GET, &["admin", "status"])?
             .query(&[("producer", &self.producer)]);
         let reply = self.client.send(request).await?;
-        let attention = attention(&reply.parse()?);
+        let attention = reply.parse::<status::Status>()?.concerns();
         self.client.print(&reply, |status: status::Status| {
             let heading = [
                 "PRODUCER",
@@ -57,15 +53,11 @@ impl Status {
             } else {
                 "\nNeeds attention:\n"
             };
-            text.extend(attention.iter().map(|line| format!("- {}\n", output::printable(line))));
+            text.extend(attention.iter().map(|line| format!("- {}\n", output::printable(&line.to_string()))));
             text
         })?;
         Ok(if self.check && !attention.is_empty() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
     }
-}
-
-fn age(since: Option<Timestamp>) -> String {
-    since.map_or("-".into(), |since| crate::time::age(since, Timestamp::now()))
 }
 
 fn summary(producer: &ProducerStatus) -> [String; 9] {
@@ -113,7 +105,7 @@ fn details(producer: &ProducerStatus) -> String {
         row(
             if finding.withheld { "suspected" } else { "warning" },
             &finding.output,
-            why(finding, producer),
+            producer.explain(finding),
         );
     }
     for note in &producer.leak_guard.notes {
@@ -142,17 +134,6 @@ fn details(producer: &ProducerStatus) -> String {
         );
     }
     format!("\n{}", output::table(["WHAT", "NAME", "STATE"], rows))
-}
-
-fn why(finding: &Finding, producer: &ProducerStatus) -> String {
-    let entry = Some(&producer.entry).filter(|entry| entry.contains('{'));
-    let entry = entry.map(|entry| format!(" to the entry \"{entry}\"")).unwrap_or_default();
-    format!(
-        "{} ({} evidence); {}{entry}",
-        finding.cause(),
-        finding.evidence.as_str(),
-        finding.next_steps()
-    )
 }
 
 /// Warnings and notes can last for good, so they are only counted, and do not fail `--check`.
@@ -187,12 +168,4 @@ fn deprecations(producers: &[ProducerStatus]) -> String {
         rows if rows.is_empty() => String::new(),
         rows => format!("\nDeprecated:\n{}", output::table(heading, rows)),
     }
-}
-
-fn holder(lock: &Lock) -> String {
-    format!(
-        "locked by {} for {}",
-        lock.who.as_deref().unwrap_or("someone unknown"),
-        age(lock.created)
-    )
 }
