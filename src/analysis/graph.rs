@@ -115,7 +115,9 @@ impl<'a> Graph<'a> {
     pub fn below(&self, nodes: impl Iterator<Item = Node>) -> std::collections::BTreeSet<&Node> {
         let mut seen = vec![false; self.forward.len()];
         let starts = Vec::from_iter(nodes.filter_map(|node| self.vertex(&node)));
-        let steps = starts.into_iter().flat_map(|start| walk(start, &self.forward, |next| !std::mem::replace(&mut seen[next], true)));
+        let steps = starts.into_iter().flat_map(|start| {
+            walk(start, &self.forward, |next| !std::mem::replace(&mut seen[next], true))
+        });
         self.named(steps.map(|(vertex, _)| vertex)).collect()
     }
 

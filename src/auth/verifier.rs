@@ -119,12 +119,18 @@ impl Verifier {
             .ok_or_else(|| invalid("the policy has no issuer of that name"))?;
         demand_claims(named, &claims)?;
         // These may be left out, but one that is given counts.
-        let is_addressed = |given: &serde_json::Value| named.audiences.iter().any(|ours| given == ours || given.as_array().is_some_and(|all| all.iter().any(|it| it == ours)));
+        let is_addressed = |given: &serde_json::Value| {
+            named.audiences.iter().any(|ours| {
+                given == ours || given.as_array().is_some_and(|all| all.iter().any(|it| it == ours))
+            })
+        };
         if claims.get("aud").is_some_and(|given| !is_addressed(given)) {
             return Err(invalid("the token is for another audience"));
         } else if claims.get("iss").is_some_and(|given| *given != *named.url) {
             return Err(invalid("`iss` is not this issuer's `url`"));
-        } else if claims.get("exp").is_some_and(|given| given.as_i64().is_none_or(|at| at <= crate::time::now().as_second())) {
+        } else if claims.get("exp").is_some_and(|given| {
+            given.as_i64().is_none_or(|at| at <= crate::time::now().as_second())
+        }) {
             return Err(invalid("the token has expired; leave out `exp` to try its other claims"));
         }
         Ok(self.caller(Principal { issuers: vec![issuer.to_owned()], claims }, "", 0.0, Vec::new()))

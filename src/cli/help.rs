@@ -4,14 +4,20 @@ const GROUPS: [(&str, &str); 6] = [
     ("Trying it out", "demo inspect scan migrate"),
     ("For a stack that reads", "exec env login logout get catalog whoami explain verify"),
     ("For a stack that is read", "impact preview refresh rollout"),
-    ("For operators", "status graph diff approve acknowledge events triggers deliveries sessions purge forget"),
+    (
+        "For operators",
+        "status graph diff approve acknowledge events triggers deliveries sessions purge forget",
+    ),
     ("Running it", "serve policy doctor db keygen token"),
     ("Your shell", "completions"),
 ];
 
 pub fn template(all: clap::Command) -> String {
-    let line = |name: &str| Some(format!("  {name:12} {}\n", all.find_subcommand(name)?.get_about()?));
-    let groups = GROUPS.map(|(title, names)| format!("{title}:\n{}\n", String::from_iter(names.split(' ').filter_map(line))));
+    let line =
+        |name: &str| Some(format!("  {name:12} {}\n", all.find_subcommand(name)?.get_about()?));
+    let groups = GROUPS.map(|(title, names)| {
+        format!("{title}:\n{}\n", String::from_iter(names.split(' ').filter_map(line)))
+    });
     format!("{{about}}\n\n{{usage-heading}} {{usage}}\n\n{}Options:\n{{options}}", groups.concat())
 }
 

@@ -75,6 +75,7 @@ impl Preview {
             counts: plan.as_ref().map(Plan::counts),
             outputs,
             lifetime_seconds,
+            unmarked: plan.is_some_and(|plan| !plan.is_from_a_preview()),
         })?;
         ensure!(
             body.len() <= MAX_BODY_BYTES,

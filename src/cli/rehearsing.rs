@@ -46,7 +46,13 @@ pub async fn report_failure(client: &Client, id: PreviewId, command: &[OsString]
     if !has_word(command, "plan") {
         return;
     }
-    let failure = Submission { stack: None, counts: None, outputs: None, lifetime_seconds: None };
+    let failure = Submission {
+        stack: None,
+        counts: None,
+        outputs: None,
+        lifetime_seconds: None,
+        unmarked: false,
+    };
     let report = async {
         client
             .send(

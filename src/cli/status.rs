@@ -5,9 +5,9 @@ use std::process::ExitCode;
 use clap::Args;
 use reqwest::Method;
 
-use crate::broker::operator::attention::{age, holder};
 use super::client::Client;
 use super::{Outcome, output};
+use crate::broker::operator::attention::{age, holder};
 use crate::broker::operator::status::{self, Condition, ProducerStatus};
 use crate::guard::Report;
 
@@ -53,7 +53,11 @@ impl Status {
             } else {
                 "\nNeeds attention:\n"
             };
-            text.extend(attention.iter().map(|line| format!("- {}\n", output::printable(&line.to_string()))));
+            text.extend(
+                attention
+                    .iter()
+                    .map(|line| format!("- {}\n", output::printable(&line.to_string()))),
+            );
             text
         })?;
         Ok(if self.check && !attention.is_empty() { ExitCode::FAILURE } else { ExitCode::SUCCESS })

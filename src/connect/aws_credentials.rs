@@ -60,14 +60,26 @@ pub async fn load(access: &AwsAccess) -> SdkConfig {
         }
         config = acting_as(
             &config,
-            Named::Profile(profile.clone(), ProfileFileCredentialsProvider::builder().configure(&settings).profile_name(profile).build()),
+            Named::Profile(
+                profile.clone(),
+                ProfileFileCredentialsProvider::builder()
+                    .configure(&settings)
+                    .profile_name(profile)
+                    .build(),
+            ),
         );
     }
     if let Some(role) = &access.assume_role {
         config = acting_as(&config, Named::Role(sts(&config, access), role.clone()));
     }
-    match config.credentials_provider().filter(|_| access.allowed_accounts.len() + access.forbidden_accounts.len() > 0) {
-        Some(provider) => acting_as(&config, Named::InAccount(sts(&config, access), provider, access.clone().into())),
+    match config
+        .credentials_provider()
+        .filter(|_| access.allowed_accounts.len() + access.forbidden_accounts.len() > 0)
+    {
+        Some(provider) => acting_as(
+            &config,
+            Named::InAccount(sts(&config, access), provider, access.clone().into()),
+        ),
         None => config,
     }
 }
@@ -162,9 +174,20 @@ impl Named {
                 });
             }
             Self::InAccount(sts, provider, access) => {
-                let account = sts.get_caller_identity().send().await.map_err(CredentialsError::provider_error)?.account.unwrap_or_default();
-                if access.forbidden_accounts.contains(&account) || !(access.allowed_accounts.is_empty() || access.allowed_accounts.contains(&account)) {
-                    return Err(CredentialsError::invalid_configuration(format!("the credentials are of the account {account}, which the policy's account ids rule out")));
+                let account = sts
+                    .get_caller_identity()
+                    .send()
+                    .await
+                    .map_err(CredentialsError::provider_error)?
+                    .account
+                    .unwrap_or_default();
+                if access.forbidden_accounts.contains(&account)
+                    || !(access.allowed_accounts.is_empty()
+                        || access.allowed_accounts.contains(&account))
+                {
+                    return Err(CredentialsError::invalid_configuration(format!(
+                        "the credentials are of the account {account}, which the policy's account ids rule out"
+                    )));
                 }
                 return provider.provide_credentials().await;
             }

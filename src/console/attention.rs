@@ -29,24 +29,47 @@ impl Concerns {
     pub fn of(operator: &Operator, status: &Status) -> Self {
         let (mut all, mut seen, mut health) = (status.concerns(), HashSet::new(), BTreeMap::new());
         all.retain(|it| it.label != "mirror failing" || seen.insert(it.text.clone()));
-        let mut note = |node, found: Health| _ = health.entry(node).and_modify(|known: &mut Health| *known = if found.0 < known.0 { found } else { *known }).or_insert(found);
+        let mut note = |node, found: Health| {
+            _ = health
+                .entry(node)
+                .and_modify(|known: &mut Health| {
+                    *known = if found.0 < known.0 { found } else { *known }
+                })
+                .or_insert(found)
+        };
         for concern in &all {
-            concern.consumers.iter().for_each(|name| note(Node::Consumer(name.clone()), health_of(concern)));
-            let Some(producer) = concern.producer.as_ref().filter(|_| concern.consumers.is_empty() || concern.label == "broken grant") else { continue };
+            concern
+                .consumers
+                .iter()
+                .for_each(|name| note(Node::Consumer(name.clone()), health_of(concern)));
+            let Some(producer) = concern
+                .producer
+                .as_ref()
+                .filter(|_| concern.consumers.is_empty() || concern.label == "broken grant")
+            else {
+                continue;
+            };
             note(Node::Producer(producer.clone()), health_of(concern));
             // Only a warning: the cause must stay ahead of its readers.
             if concern.stops_reads && concern.consumers.is_empty() {
-                operator.grantees(producer).iter().for_each(|(reader, _)| note(Node::Consumer(reader.name.clone()), (Tone::Warn, "reads fail")));
+                operator.grantees(producer).iter().for_each(|(reader, _)| {
+                    note(Node::Consumer(reader.name.clone()), (Tone::Warn, if concern.label == "held" { "producer held" } else { "producer failing" }))
+                });
             }
         }
-        status.producers.iter().for_each(|it| note(Node::Producer(it.name.clone()), condition(it.condition)));
+        status
+            .producers
+            .iter()
+            .for_each(|it| note(Node::Producer(it.name.clone()), condition(it.condition)));
         Self { all, health }
     }
 
     /// Gives each stack that has no trouble of its own its place in a rollout.
     pub fn show(&mut self, rollout: &Rollout) {
         for stack in rollout.stacks.iter().filter(|stack| stack.followed) {
-            self.health.entry(Node::Consumer(stack.consumer.clone())).or_insert(stack_health(stack));
+            self.health
+                .entry(Node::Consumer(stack.consumer.clone()))
+                .or_insert(stack_health(stack));
         }
     }
 
@@ -56,9 +79,11 @@ impl Concerns {
 
     /// Why this consumer's reads of the producer fail, or lack an output that it is granted by name.
     pub fn of_grant(&self, consumer: &str, producer: &str) -> Option<&Concern> {
-        self.all.iter().filter(|it| it.producer.as_deref() == Some(producer)).find(|it| match &it.consumers[..] {
-            [] => it.stops_reads,
-            names => it.label == "broken grant" && names.iter().any(|name| name == consumer),
+        self.all.iter().filter(|it| it.producer.as_deref() == Some(producer)).find(|it| {
+            match &it.consumers[..] {
+                [] => it.stops_reads,
+                names => it.label == "broken grant" && names.iter().any(|name| name == consumer),
+            }
         })
     }
 }

@@ -16,10 +16,16 @@ const MAX_DIFF_LINES: usize = 400;
 const MAX_PATH_CHARS: usize = 200;
 /// A longer line of a string is cut into pieces, of about a third of this.
 const LONGEST_PIECE: usize = 300;
-const ANY_SIZE: Capacity = Capacity { text_bytes: usize::MAX, scalar_bytes: usize::MAX, values: usize::MAX };
+const ANY_SIZE: Capacity =
+    Capacity { text_bytes: usize::MAX, scalar_bytes: usize::MAX, values: usize::MAX };
 
 /// `list` names it for paging. What some consumer is granted comes first.
-pub fn all(request: &HttpRequest, list: &str, diff: &Diff, is_granted: impl Fn(&str) -> bool) -> Markup {
+pub fn all(
+    request: &HttpRequest,
+    list: &str,
+    diff: &Diff,
+    is_granted: impl Fn(&str) -> bool,
+) -> Markup {
     if diff.outputs.is_empty() {
         return nothing("No shareable value differs.");
     }
@@ -41,7 +47,8 @@ fn difference(name: &str, OutputDiff { before, after }: &OutputDiff) -> Markup {
     let types = [before, after].map(|side| side.as_ref().map(|side| type_text(&side.r#type)));
     let text = |side: &Option<TypedValue>| {
         let (mut tree, mut lines) = (Tree::default(), String::new());
-        let value = side.as_ref().and_then(|side| tree.parse(&format!("{} ", side.value), ANY_SIZE));
+        let value =
+            side.as_ref().and_then(|side| tree.parse(&format!("{} ", side.value), ANY_SIZE));
         value.into_iter().for_each(|value| flatten(value, "", &mut lines));
         lines
     };
@@ -77,13 +84,27 @@ fn difference(name: &str, OutputDiff { before, after }: &OutputDiff) -> Markup {
 
 /// A list's items have no index, so that one more does not make all the others look changed.
 fn flatten(value: Json, path: &str, lines: &mut String) {
-    let mut line = |text: &str| *lines += &if path.is_empty() { format!("{text}\n") } else { format!("{path} = {text}\n") };
+    let mut line = |text: &str| {
+        *lines += &if path.is_empty() { format!("{text}\n") } else { format!("{path} = {text}\n") }
+    };
     match value.kind() {
-        Kind::String => pieces(value.text()).into_iter().for_each(|piece| line(&json!(piece).to_string())),
+        Kind::String => {
+            pieces(value.text()).into_iter().for_each(|piece| line(&json!(piece).to_string()))
+        }
         Kind::Null => line("null"),
-        Kind::Array | Kind::Object if value.children().next().is_none() => line(if value.kind() == Kind::Array { "[]" } else { "{}" }),
-        Kind::Array => value.children().for_each(|item| flatten(item, cut(&format!("{path}[]"), MAX_PATH_CHARS).0, lines)),
-        Kind::Object => value.children().for_each(|member| flatten(member, cut(&format!("{path}.{}", member.key().escape_debug()), MAX_PATH_CHARS).0, lines)),
+        Kind::Array | Kind::Object if value.children().next().is_none() => {
+            line(if value.kind() == Kind::Array { "[]" } else { "{}" })
+        }
+        Kind::Array => value
+            .children()
+            .for_each(|item| flatten(item, cut(&format!("{path}[]"), MAX_PATH_CHARS).0, lines)),
+        Kind::Object => value.children().for_each(|member| {
+            flatten(
+                member,
+                cut(&format!("{path}.{}", member.key().escape_debug()), MAX_PATH_CHARS).0,
+                lines,
+            )
+        }),
         Kind::Number | Kind::Bool => line(value.text()),
     }
 }
@@ -95,7 +116,9 @@ fn pieces(text: &str) -> Vec<&str> {
         let (mut start, mut recent) = (0, 0_u32);
         for (index, character) in line.char_indices().filter(|_| line.len() > LONGEST_PIECE) {
             recent = recent << 8 | u32::from(character) & 0xFF;
-            if index - start >= LONGEST_PIECE || (index - start >= 40 && recent.wrapping_mul(0x9E37_79B1) >> 26 == 0) {
+            if index - start >= LONGEST_PIECE
+                || (index - start >= 40 && recent.wrapping_mul(0x9E37_79B1) >> 26 == 0)
+            {
                 pieces.push(&line[start..index]);
                 start = index;
             }
@@ -114,10 +137,24 @@ mod tests {
     #[test]
     fn a_change_deep_in_a_long_string_is_shown_with_its_path_and_without_the_rest() {
         let side = |middle: &str| {
-            let text = String::from_iter((0..2000).map(|index| if index == 1500 { middle.to_owned() } else { format!("w{index} ") }));
-            Some(TypedValue { value: to_raw_value(&json!({"a": [{"b": text}]})).unwrap(), r#type: to_raw_value("string").unwrap() })
+            let text =
+                String::from_iter((0..2000).map(|index| {
+                    if index == 1500 { middle.to_owned() } else { format!("w{index} ") }
+                }));
+            Some(TypedValue {
+                value: to_raw_value(&json!({"a": [{"b": text}]})).unwrap(),
+                r#type: to_raw_value("string").unwrap(),
+            })
         };
-        let page = difference("x", &OutputDiff { before: side("old "), after: side("much newer ") }).into_string();
-        assert!(page.contains("<ins>.a[].b = ") && page.contains("newer") && !page.contains("w100 ") && !page.contains("w1900"), "{page}");
+        let page =
+            difference("x", &OutputDiff { before: side("old "), after: side("much newer ") })
+                .into_string();
+        assert!(
+            page.contains("<ins>.a[].b = ")
+                && page.contains("newer")
+                && !page.contains("w100 ")
+                && !page.contains("w1900"),
+            "{page}"
+        );
     }
 }

@@ -134,7 +134,13 @@ pub fn failure(request: &HttpRequest, problem: &Problem) -> String {
         (Some(_), Some(name)) => content(&super::parts::producer_url(name), "Back to the producer"),
         (Some(_), None) => content(HOME, "Back to the overview"),
         (None, _) if problem.status == StatusCode::NOT_FOUND => content(HOME, "Open the console"),
-        (None, _) => content(&super::parts::href(sign_in::PAGE, &[("next", request.extensions().get::<sign_in::Next>().map_or("", |next| &next.0))]), "Sign in"),
+        (None, _) => content(
+            &super::parts::href(
+                sign_in::PAGE,
+                &[("next", request.extensions().get::<sign_in::Next>().map_or("", |next| &next.0))],
+            ),
+            "Sign in",
+        ),
     };
     match visitor {
         Some(visitor) => signed_in(

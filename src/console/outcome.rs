@@ -36,7 +36,9 @@ impl Outcome {
         let text = match self {
             Self::Approved => "The hold is approved.",
             Self::Acknowledged => "The withdrawal is acknowledged.",
-            Self::Resumed => "The trigger is resumed, and will try again. Its state below shows whether that works.",
+            Self::Resumed => {
+                "The trigger is resumed, and will try again. Its state below shows whether that works."
+            }
         };
         html! { p.notice.good role="status" { (text) } }
     }

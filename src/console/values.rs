@@ -22,8 +22,13 @@ pub fn value(output: Result<&Shareable, Reason>) -> Markup {
 /// The place of a text in a value that is folded.
 pub fn excerpt(output: &Shareable, wanted: &str) -> Markup {
     let json = output.value().get();
-    let found = json.to_ascii_lowercase().find(&wanted.to_ascii_lowercase()).filter(|at| at + wanted.len() > MAX_INLINE_CHARS);
-    let Some((before, rest)) = found.and_then(|at| json.split_at_checked(at)) else { return html! {} };
+    let found = json
+        .to_ascii_lowercase()
+        .find(&wanted.to_ascii_lowercase())
+        .filter(|at| at + wanted.len() > MAX_INLINE_CHARS);
+    let Some((before, rest)) = found.and_then(|at| json.split_at_checked(at)) else {
+        return html! {};
+    };
     let (text, after) = rest.split_at_checked(wanted.len()).unwrap_or_default();
     let start = before.char_indices().rev().nth(30).map_or(0, |(index, _)| index);
     html! { div { code { "…" (&before[start..]) mark { (text) } (cut(after, 30).0) "…" } } }

@@ -30,7 +30,7 @@ pub struct Keyring {
 }
 
 enum Contents {
-    Plain(Screened),
+    Plain(Box<Screened>),
     Sealed(Arc<Envelope>),
 }
 
@@ -62,10 +62,10 @@ impl Keyring {
         let screen_as_it_is = screen.clone();
         let contents = self.decryptions.run(move || match screen_as_it_is(&file) {
             Err(StateError::Encrypted) => Ok(Contents::Sealed(Envelope::parse(&file)?.into())),
-            screened => screened.map(Contents::Plain),
+            screened => screened.map(Box::new).map(Contents::Plain),
         });
         match contents.await?? {
-            Contents::Plain(screened) if encryption.allows_unencrypted => Ok(screened),
+            Contents::Plain(screened) if encryption.allows_unencrypted => Ok(*screened),
             Contents::Plain(_) => Err(StateError::Unencrypted),
             Contents::Sealed(envelope) => {
                 let plaintext = self.open(envelope, &encryption.keys).await?;

@@ -45,6 +45,11 @@ impl Uptake {
         *self == Self::default()
     }
 
+    /// Whether the state shows what it has read. If so, it is taken to have read nothing else.
+    pub fn has_records(&self) -> bool {
+        self.applied.values().any(|it| !it.is_inferred)
+    }
+
     /// As it is kept once its state is accepted onto this head.
     pub(super) fn onto(&self, head: &Head, is_locked: bool) -> Self {
         let (before, after) = (&head.record.uptake, head.number().unwrap_or(0));

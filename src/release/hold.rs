@@ -64,13 +64,27 @@ impl HoldKind {
         match self {
             Self::Applying => "Wait for the apply to end.",
             Self::StaleLock => "If its job is dead, run `terraform force-unlock` and apply again.",
-            Self::Interrupted | Self::Tainted => "Apply the stack again, or approve if its outputs are right as they are.",
-            Self::Unconfirmed => "Run the stack's pipeline again, or approve if its apply ended well.",
-            Self::Missing => "Restore the state or correct `source`, or approve if the stack was deleted.",
-            Self::Emptied => "Restore the outputs, or approve if the stack was destroyed on purpose.",
-            Self::Lineage => "Check that `source` names the right state, and approve if the stack was rebuilt.",
-            Self::Rollback => "Restore the newer state, or approve if the older one was put back on purpose.",
-            Self::Breaking | Self::BreakingTypes => "Put the output back as it was, or approve once its consumers have moved.",
+            Self::Interrupted | Self::Tainted => {
+                "Apply the stack again, or approve if its outputs are right as they are."
+            }
+            Self::Unconfirmed => {
+                "Run the stack's pipeline again, or approve if its apply ended well."
+            }
+            Self::Missing => {
+                "Restore the state or correct `source`, or approve if the stack was deleted."
+            }
+            Self::Emptied => {
+                "Restore the outputs, or approve if the stack was destroyed on purpose."
+            }
+            Self::Lineage => {
+                "Check that `source` names the right state, and approve if the stack was rebuilt."
+            }
+            Self::Rollback => {
+                "Restore the newer state, or approve if the older one was put back on purpose."
+            }
+            Self::Breaking | Self::BreakingTypes => {
+                "Put the output back as it was, or approve once its consumers have moved."
+            }
         }
     }
 

@@ -29,8 +29,12 @@ pub async fn token(secret: &Secret) -> Result<SecretString, String> {
 
 /// With the origin alone, since the rest of a URL can be a secret.
 pub fn unreachable(error: reqwest::Error) -> String {
-    let origin = error.url().map_or("the endpoint".into(), |url| url.origin().ascii_serialization());
-    format!("no answer from {origin}; check that it is up, and the trigger's URL: {}", http::describe(error))
+    let origin =
+        error.url().map_or("the endpoint".into(), |url| url.origin().ascii_serialization());
+    format!(
+        "no answer from {origin}; check that it is up, and the trigger's URL: {}",
+        http::describe(error)
+    )
 }
 
 /// Each segment is escaped.

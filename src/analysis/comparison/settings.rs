@@ -68,7 +68,13 @@ fn settings(policy: &Policy) -> BTreeMap<(&'static str, &str, String), String> {
         }
         // A later one counts over an earlier.
         if producer.overrides.len() > 1 {
-            set("producer", name, "order of overrides", Vec::from_iter(producer.overrides.iter().map(|one| one.names.to_string())).join("; "));
+            set(
+                "producer",
+                name,
+                "order of overrides",
+                Vec::from_iter(producer.overrides.iter().map(|one| one.names.to_string()))
+                    .join("; "),
+            );
         }
         for one in producer.overrides.iter() {
             let given = &one.settings;

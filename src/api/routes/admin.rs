@@ -149,8 +149,9 @@ pub async fn events(call: Call) -> Answer {
     let EventParameters { producer, kind, before, limit } = call.query()?;
     Trail::note_names(&call.request, producer.as_deref(), None);
     let limit = page_size(limit)?;
-    let page =
-        call.granted(operator.events(&EventFilter { producer, part: None, kind, before, limit }).await)?;
+    let page = call.granted(
+        operator.events(&EventFilter { producer, part: None, kind, before, limit }).await,
+    )?;
     let next_before =
         page.last().map(|(position, _)| *position).filter(|_| page.len() == limit as usize);
     call.answer(&Events { events: page.into_iter().map(|(_, event)| event).collect(), next_before })

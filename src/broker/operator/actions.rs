@@ -33,7 +33,9 @@ impl Operator<'_> {
 
     /// The head, if that hold is the last that was approved, and no other has come.
     pub fn approved(&self, producer: &str, hold_id: &str) -> Option<Arc<Head>> {
-        Some(self.enrolled(producer).ok()?.tracked.head()).filter(|it| it.record.hold.is_none() && it.record.last_approval.as_deref() == Some(hold_id))
+        Some(self.enrolled(producer).ok()?.tracked.head()).filter(|it| {
+            it.record.hold.is_none() && it.record.last_approval.as_deref() == Some(hold_id)
+        })
     }
 
     pub async fn acknowledge(&self, producer: &str, output: &str) -> Result<Arc<Head>, Refusal> {

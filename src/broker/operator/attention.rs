@@ -58,9 +58,13 @@ impl Status {
     pub fn concerns(&self) -> Vec<Concern> {
         let mut all = self.of_installation();
         let own = self.producers.iter().map(|it| (it, it.own_concerns()));
-        for (producer, concerns) in own.chain(self.upstream.iter().map(|it| (it, it.as_upstream()))) {
+        for (producer, concerns) in own.chain(self.upstream.iter().map(|it| (it, it.as_upstream())))
+        {
             let concerns = concerns.into_iter().chain(producer.consumers_concerns());
-            all.extend(concerns.map(|concern| Concern { producer: Some(producer.name.clone()), ..concern }));
+            all.extend(
+                concerns
+                    .map(|concern| Concern { producer: Some(producer.name.clone()), ..concern }),
+            );
         }
         all.sort_by_key(|concern| concern.severity);
         all
@@ -69,15 +73,40 @@ impl Status {
     fn of_installation(&self) -> Vec<Concern> {
         let failing = |label, text| Concern::new(Severity::Failing, label, text);
         let doubtful = |label, text| Concern::new(Severity::Doubtful, label, text);
-        let mut all = Vec::from_iter(self.policy.errors.iter().map(|error| failing("policy rejected", format!("policy: not loaded: {error}"))));
-        all.extend(self.policy.warnings.iter().map(|warning| failing("open to anyone", format!("policy: {warning}"))));
-        for (label, kind, errors) in [("issuer failing", "issuer", &self.issuer_errors), ("queue failing", "event queue", &self.event_errors), ("alert failing", "alert", &self.alert_errors)] {
-            all.extend(errors.iter().map(|(name, error)| failing(label, format!("{kind} {name}: {error}"))));
+        let mut all = Vec::from_iter(
+            self.policy
+                .errors
+                .iter()
+                .map(|error| failing("policy rejected", format!("policy: not loaded: {error}"))),
+        );
+        all.extend(
+            self.policy
+                .warnings
+                .iter()
+                .map(|warning| failing("open to anyone", format!("policy: {warning}"))),
+        );
+        for (label, kind, errors) in [
+            ("issuer failing", "issuer", &self.issuer_errors),
+            ("queue failing", "event queue", &self.event_errors),
+            ("alert failing", "alert", &self.alert_errors),
+        ] {
+            all.extend(
+                errors
+                    .iter()
+                    .map(|(name, error)| failing(label, format!("{kind} {name}: {error}"))),
+            );
         }
         for (name, listing) in &self.discovery.listings {
-            all.extend(listing.error.iter().map(|error| failing("listing failing", format!("{name}: {} [{}]", error.detail, error.code))));
+            all.extend(listing.error.iter().map(|error| {
+                failing("listing failing", format!("{name}: {} [{}]", error.detail, error.code))
+            }));
         }
-        all.extend(self.discovery.problems.iter().map(|problem| doubtful("not discovered", problem.clone())));
+        all.extend(
+            self.discovery
+                .problems
+                .iter()
+                .map(|problem| doubtful("not discovered", problem.clone())),
+        );
         for mirror in &self.departed_mirrors {
             let (consumer, name, location) = (&mirror.consumer, &mirror.name, &mirror.location);
             let outlook = match &mirror.error {
@@ -104,35 +133,73 @@ impl ProducerStatus {
 
     fn own_concerns(&self) -> Vec<Concern> {
         let name = &self.name;
-        let mut all = Vec::from_iter(self.error.iter().map(|error| Concern::stopping("failing", format!("{} [{}]", error.detail, error.code))));
+        let mut all = Vec::from_iter(self.error.iter().map(|error| {
+            Concern::stopping("failing", format!("{} [{}]", error.detail, error.code))
+        }));
         if self.condition == Condition::NoState && !self.ephemeral {
             all.push(Concern::stopping("no state", format!("there is no state at {}, so reads get 404. Apply the stack, or correct its `source`", self.source)));
         }
         if let Some(hold) = self.hold.as_ref().filter(|hold| hold.blocks_reads()) {
-            let (why, age, id) = (HoldKind::describe(&hold.reasons), age(Some(hold.since)), &hold.id);
+            let (why, age, id) =
+                (HoldKind::describe(&hold.reasons), age(Some(hold.since)), &hold.id);
             all.push(Concern::stopping("held", format!("held for {age}: {why}. See `outcrop diff {name}`; to release it: outcrop approve {name} {id}")));
         }
         all.extend(self.lock.as_ref().map(|lock| match (self.lock_abandoned, self.reads_wait) {
-            (true, _) => Concern::new(Severity::Doubtful, "old lock", format!("{}; if that job is dead, run `terraform force-unlock` in the stack", holder(lock))),
-            (_, true) => Concern::new(Severity::Passing, "applying", format!("being applied, and reads wait for that: {}", holder(lock))),
-            _ => Concern::new(Severity::Passing, "applying", format!("being applied: {}", holder(lock))),
+            (true, _) => Concern::new(
+                Severity::Doubtful,
+                "old lock",
+                format!(
+                    "{}; if that job is dead, run `terraform force-unlock` in the stack",
+                    holder(lock)
+                ),
+            ),
+            (_, true) => Concern::new(
+                Severity::Passing,
+                "applying",
+                format!("being applied, and reads wait for that: {}", holder(lock)),
+            ),
+            _ => Concern::new(
+                Severity::Passing,
+                "applying",
+                format!("being applied: {}", holder(lock)),
+            ),
         }));
         if self.newly_tainted > 0 {
-            let text = format!("a release came with newly tainted resources ({}), so its apply failed and its outputs may be half updated. Apply the stack again", self.newly_tainted);
+            let text = format!(
+                "a release came with newly tainted resources ({}), so its apply failed and its outputs may be half updated. Apply the stack again",
+                self.newly_tainted
+            );
             all.push(Concern::new(Severity::Doubtful, "failed apply", text));
         }
-        all.extend(self.withdrawals.iter().filter(|it| !it.acknowledged).map(|it| self.of_withdrawal(it)));
-        for finding in self.leak_guard.findings.iter().filter(|it| it.withheld && !self.is_acknowledged(it)) {
-            all.push(Concern::new(Severity::Secret, "suspected secret", format!("`{}` is withheld: it {}", finding.output, self.explain(finding))));
+        all.extend(
+            self.withdrawals.iter().filter(|it| !it.acknowledged).map(|it| self.of_withdrawal(it)),
+        );
+        for finding in
+            self.leak_guard.findings.iter().filter(|it| it.withheld && !self.is_acknowledged(it))
+        {
+            all.push(Concern::new(
+                Severity::Secret,
+                "suspected secret",
+                format!("`{}` is withheld: it {}", finding.output, self.explain(finding)),
+            ));
         }
         all
     }
 
-    fn of_withdrawal(&self, WithdrawalStatus { output, reason, exposure, .. }: &WithdrawalStatus) -> Concern {
-        let list = |names: &[String]| if names.is_empty() { "nobody".into() } else { names.join(", ") };
+    fn of_withdrawal(
+        &self,
+        WithdrawalStatus { output, reason, exposure, .. }: &WithdrawalStatus,
+    ) -> Concern {
+        let list =
+            |names: &[String]| if names.is_empty() { "nobody".into() } else { names.join(", ") };
         let (read_by, mirrored_to) = (list(&exposure.read_by), list(&exposure.mirrored_to));
-        let advice = if *reason == Reason::Policy { "Rotate it if it is a secret" } else { "Rotate it" };
-        let text = format!("`{output}` was withdrawn ({}); read by {read_by}, mirrored to {mirrored_to}. {advice}, then run `outcrop acknowledge {} {output}`", reason.as_str(), self.name);
+        let advice =
+            if *reason == Reason::Policy { "Rotate it if it is a secret" } else { "Rotate it" };
+        let text = format!(
+            "`{output}` was withdrawn ({}); read by {read_by}, mirrored to {mirrored_to}. {advice}, then run `outcrop acknowledge {} {output}`",
+            reason.as_str(),
+            self.name
+        );
         match *reason != Reason::Policy && exposure.read_by.len() + exposure.mirrored_to.len() > 0 {
             true => Concern::new(Severity::Secret, "exposed secret", text),
             false => Concern::new(Severity::Doubtful, "withdrawal", text),
@@ -142,37 +209,71 @@ impl ProducerStatus {
     fn consumers_concerns(&self) -> Vec<Concern> {
         let mut all = Vec::new();
         if self.no_outputs && !self.broken_grants.is_empty() {
-            all.push(Concern::stopping("no outputs", "its state has no outputs, so reads get 404".into()));
+            all.push(Concern::stopping(
+                "no outputs",
+                "its state has no outputs, so reads get 404".into(),
+            ));
         }
         for broken in &self.broken_grants {
             // A view that lacks an absent output is still served.
-            all.push(Concern { consumers: broken.consumers.clone(), stops_reads: broken.withheld.is_some(), ..Concern::new(Severity::Failing, "broken grant", broken.to_string()) });
+            all.push(Concern {
+                consumers: broken.consumers.clone(),
+                stops_reads: broken.withheld.is_some(),
+                ..Concern::new(Severity::Failing, "broken grant", broken.to_string())
+            });
         }
-        all.extend(self.left_behind.iter().map(|late| Concern::new(Severity::Doubtful, "left behind", late.to_string()).of(&late.consumer)));
+        all.extend(self.left_behind.iter().map(|late| {
+            Concern::new(Severity::Doubtful, "left behind", late.to_string()).of(&late.consumer)
+        }));
         for mirror in &self.mirrors {
-            let problems = mirror.error.iter().cloned().chain(mirror.problems.iter().map(|(output, why)| format!("`{output}`: {why}")));
-            all.extend(problems.map(|why| Concern::new(Severity::Failing, "mirror failing", format!("mirror {}/{}: {why}", mirror.consumer, mirror.name)).of(&mirror.consumer)));
+            let problems =
+                mirror.error.iter().cloned().chain(
+                    mirror.problems.iter().map(|(output, why)| format!("`{output}`: {why}")),
+                );
+            all.extend(problems.map(|why| {
+                Concern::new(
+                    Severity::Failing,
+                    "mirror failing",
+                    format!("mirror {}/{}: {why}", mirror.consumer, mirror.name),
+                )
+                .of(&mirror.consumer)
+            }));
         }
-        for (trigger, why) in self.triggers.iter().filter_map(|it| Some((it, it.waiting.as_ref()?))) {
+        for (trigger, why) in self.triggers.iter().filter_map(|it| Some((it, it.waiting.as_ref()?)))
+        {
             let (severity, label) = match (trigger.paused, trigger.failing) {
                 (true, _) => (Severity::Doubtful, "trigger paused"),
                 (_, true) => (Severity::Failing, "trigger failing"),
                 _ => (Severity::Passing, "trigger waiting"),
             };
-            all.push(Concern::new(severity, label, format!("trigger {}/{}: {why}", trigger.consumer, trigger.name)).of(&trigger.consumer));
+            all.push(
+                Concern::new(
+                    severity,
+                    label,
+                    format!("trigger {}/{}: {why}", trigger.consumer, trigger.name),
+                )
+                .of(&trigger.consumer),
+            );
         }
         all
     }
 
     pub fn is_acknowledged(&self, finding: &Finding) -> bool {
-        self.withdrawals.iter().any(|it| it.output == finding.output && it.reason == Reason::SuspectedSecret && it.acknowledged)
+        self.withdrawals.iter().any(|it| {
+            it.output == finding.output && it.reason == Reason::SuspectedSecret && it.acknowledged
+        })
     }
 
     /// As the end of a sentence that began with the output.
     pub fn explain(&self, finding: &Finding) -> String {
         let entry = Some(&self.entry).filter(|entry| entry.contains('{'));
         let entry = entry.map(|entry| format!(" to the entry \"{entry}\"")).unwrap_or_default();
-        format!("{} ({} evidence); {}{entry}", finding.cause(), finding.evidence.as_str(), finding.next_steps())
+        format!(
+            "{} ({} evidence); {}{entry}",
+            finding.cause(),
+            finding.evidence.as_str(),
+            finding.next_steps()
+        )
     }
 }
 
@@ -181,5 +282,9 @@ pub fn age(since: Option<Timestamp>) -> String {
 }
 
 pub fn holder(lock: &Lock) -> String {
-    format!("locked by {} for {}", lock.who.as_deref().unwrap_or("someone unknown"), age(lock.created))
+    format!(
+        "locked by {} for {}",
+        lock.who.as_deref().unwrap_or("someone unknown"),
+        age(lock.created)
+    )
 }

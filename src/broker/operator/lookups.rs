@@ -59,7 +59,12 @@ impl Operator<'_> {
     }
 
     /// As [`Self::diff`], without another check of the source.
-    pub async fn diff_of(&self, last: &LastRelease, from: Option<u64>, to: Option<u64>) -> Result<Diff, Refusal> {
+    pub async fn diff_of(
+        &self,
+        last: &LastRelease,
+        from: Option<u64>,
+        to: Option<u64>,
+    ) -> Result<Diff, Refusal> {
         self.diff_at(&last.enrolled, &last.head, from, to).await
     }
 

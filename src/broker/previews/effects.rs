@@ -11,9 +11,9 @@ use crate::analysis::wave::Reached;
 use crate::auth::PreviewId;
 use crate::broker::config::{Active, Session};
 use crate::broker::refusal::Refusal;
-use crate::policy::{ANOTHER_TEAMS, Consumer, Grant};
-use crate::release::Changes;
+use crate::policy::{ANOTHER_TEAMS, Consumer, Grant, Trigger};
 use crate::release::preview::Preview;
+use crate::release::{Changes, Head};
 use crate::state::plan::Counts;
 use crate::trigger::{Message, Subject};
 
@@ -135,7 +135,7 @@ impl Previews {
             let consumer =
                 active.policy.consumers.get(reached.consumer).ok_or(Refusal::NoSuchProducer)?;
             let above = Vec::from_iter(reached.after.iter().map(|at| stacks[*at].state));
-            stacks.push(effect(preview, consumer, &reached, &above));
+            stacks.push(effect(active, preview, consumer, &reached, &above));
         }
         Ok(stacks)
     }
@@ -159,13 +159,7 @@ impl Previews {
                 .flat_map(|it| &it.triggers)
                 .filter(|it| it.previews)
             {
-                let fires = |(producer, names): &(&String, &Vec<String>)| {
-                    trigger.fires_on(
-                        producer,
-                        &Changes { changed: (*names).clone(), ..Changes::default() },
-                    )
-                };
-                let Some((producer, outputs)) = changed.iter().find(fires) else { continue };
+                let Some((producer, outputs)) = cause(trigger, changed) else { continue };
                 let subject = Subject::Preview {
                     preview: preview.id.clone(),
                     producer: producer.clone(),
@@ -191,6 +185,7 @@ impl Previews {
 
 /// `above` is what has become of the stacks that feed it.
 fn effect(
+    active: &Active,
     preview: &Preview,
     consumer: &Consumer,
     reached: &Reached,
@@ -227,12 +222,28 @@ fn effect(
             .iter()
             .filter(|it| it.consumer == consumer.name && Some(it.made_at) > effect.inputs_at),
     );
-    // A failure that names no stack stands until a later plan succeeds.
-    let last_success =
-        answers.iter().filter(|it| it.summary.counts.is_some()).map(|it| it.made_at).max();
+    let mut concerned = consumer.stacks_among(&active.producers);
+    concerned.retain(|stack| {
+        active
+            .producers
+            .get(*stack)
+            .is_some_and(|it| may_use(&it.tracked.head(), effect.changed.keys()))
+    });
+    let has_answered = !answers.is_empty()
+        && concerned.iter().all(|stack| answers.iter().any(|it| it.stack == *stack));
+    // A failure that names no stack stands until each has answered, and one of them since.
+    let last_success = answers
+        .iter()
+        .filter(|it| has_answered && it.summary.counts.is_some())
+        .map(|it| it.made_at)
+        .max();
     let has_failed = answers.iter().any(|it| {
         it.summary.counts.is_none() && (!it.stack.is_empty() || Some(it.made_at) > last_success)
     });
+    // With `on`, a consumer says which changes need no plan.
+    let mut asking = consumer.triggers.iter().filter(|it| it.previews).peekable();
+    let needs_plan = !effect.changed.is_empty()
+        && (asking.peek().is_none() || asking.any(|it| cause(it, &effect.changed).is_some()));
     let sum = |one: Counts, other: Counts| Counts {
         create: one.create.saturating_add(other.create),
         change: one.change.saturating_add(other.change),
@@ -241,11 +252,11 @@ fn effect(
     };
     effect.counts = answers.iter().filter_map(|it| it.summary.counts).reduce(sum);
     let is_above = |states: &[Outcome]| above.iter().any(|state| states.contains(state));
-    effect.state = match effect.changed.is_empty() {
+    effect.state = match !needs_plan {
         _ if has_failed => Outcome::Failed,
         false if !consumer.previews => Outcome::OptedOut,
         _ if is_above(&[Outcome::Waiting, Outcome::Unanswered]) => Outcome::Waiting,
-        _ if !answers.is_empty() => Outcome::Planned,
+        _ if has_answered => Outcome::Planned,
         false => Outcome::Unanswered,
         true if is_above(&[Outcome::Failed, Outcome::OptedOut, Outcome::Unknown]) => {
             Outcome::Unknown
@@ -253,4 +264,21 @@ fn effect(
         true => Outcome::Unaffected,
     };
     effect
+}
+
+/// The first producer that the trigger fires for, with its outputs.
+fn cause<'a>(
+    trigger: &Trigger,
+    changed: &'a BTreeMap<String, Vec<String>>,
+) -> Option<(&'a String, &'a Vec<String>)> {
+    changed.iter().find(|(producer, names)| {
+        trigger.fires_on(producer, &Changes { changed: (*names).clone(), ..Changes::default() })
+    })
+}
+
+fn may_use<'a>(stack: &Head, mut producers: impl Iterator<Item = &'a String>) -> bool {
+    let uptake = &stack.record.uptake;
+    !stack.has_no_state()
+        && (!uptake.has_records()
+            || producers.any(|name| uptake.applied.get(name).is_some_and(|it| !it.is_inferred)))
 }

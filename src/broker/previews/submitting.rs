@@ -42,6 +42,9 @@ pub struct Submission {
     /// Null if planning failed.
     pub counts: Option<Counts>,
     pub outputs: Option<PlannedOutputs>,
+    /// Whether the plan shows no sign of a preview.
+    #[serde(default)]
+    pub unmarked: bool,
     /// For a new preview. Default: a day. At most a week.
     pub lifetime_seconds: Option<u32>,
 }
@@ -155,6 +158,24 @@ impl Previews {
         );
         if own.is_empty() || stack == preview.producer() {
             return Err(Refusal::Forbidden);
+        }
+        let head = self.heads.head(&stack).unwrap_or_default();
+        let has_record_of = |stage: &Stage| {
+            stage.stack != stack
+                && head
+                    .record
+                    .uptake
+                    .applied
+                    .get(&stage.stack)
+                    .is_some_and(|it| !it.is_inferred && it.outputs.is_none())
+        };
+        if plan.unmarked
+            && preview
+                .stages
+                .iter()
+                .any(|stage| stage.summary.counts.is_some() && has_record_of(stage))
+        {
+            return Err(Refusal::BadPlan("The plan has not read the preview. Make it under `outcrop exec --preview ID`; no mirror has a preview.".into()));
         }
         self.add(id, &preview, &own, &stack, plan).await
     }

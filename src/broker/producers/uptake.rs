@@ -40,10 +40,14 @@ impl Heads {
         let Some(state) = state.filter(|_| !writers.is_empty()) else { return Ok(uptake) };
         let head = stack.head();
         uptake.has_failed = state.has_failed;
-        uptake.written_at = written_at.or_else(|| match head.accepted_origin()? {
-            origin if *origin == Origin::of(location, Some(state)) => head.record.uptake.written_at,
-            _ => Some(crate::time::now()),
-        });
+        // A copy of the same state has a new time, and is no new apply.
+        uptake.written_at = match head.accepted_origin() {
+            Some(origin) if *origin == Origin::of(location, Some(state)) => {
+                head.record.uptake.written_at.or(written_at)
+            }
+            Some(_) => written_at.or(Some(crate::time::now())),
+            None => written_at,
+        };
         let grant = |producer: &str| {
             Grant::of(writers.iter().copied(), producer)
                 .filter(|_| producer != stack.name)

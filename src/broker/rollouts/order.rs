@@ -118,7 +118,10 @@ impl<'a> Survey<'a> {
             };
             let mut behind = Vec::new();
             for producer in reached.producers {
-                behind.extend((!self.pending(wave, consumer, producer).await?.is_empty()).then(|| producer.to_owned()));
+                behind.extend(
+                    (!self.pending(wave, consumer, producer).await?.is_empty())
+                        .then(|| producer.to_owned()),
+                );
             }
             if !behind.is_empty() {
                 unsettled.push(Unsettled {

@@ -153,8 +153,12 @@ impl<'a> Survey<'a> {
             None => self.changed(consumer, producer, 0).await?.unwrap_or_default(),
         };
         Ok(match &*self.link(consumer, producer).await? {
-            Link::Known(position) => worth_a_plan(consumer, producer, names.into_iter().filter(|name| position.uses(name)).collect()),
-Link::Unknown => worth_a_plan(consumer, producer, names),
+            Link::Known(position) => worth_a_plan(
+                consumer,
+                producer,
+                names.into_iter().filter(|name| position.uses(name)).collect(),
+            ),
+            Link::Unknown => worth_a_plan(consumer, producer, names),
             Link::Unused => Vec::new(),
         })
     }
@@ -191,9 +195,17 @@ Link::Unknown => worth_a_plan(consumer, producer, names),
             .iter()
             .filter_map(|(stack, head)| Some((*stack, head.record.uptake.applied.get(producer)?)));
         let has_record = verdicts.clone().any(|(_, it)| !it.is_inferred);
+        // Beside a stack with a record, the consumer's reads say nothing of one that shows what it read.
+        let counts = |(stack, it): &(&str, &Applied)| {
+            !has_record
+                || !it.is_inferred
+                || heads
+                    .iter()
+                    .any(|(name, head)| name == stack && !head.record.uptake.has_records())
+        };
         let life = self.head(producer).record.first_released_in;
         let mut positions = Vec::new();
-        for (stack, applied) in verdicts.filter(|(_, it)| !has_record || !it.is_inferred) {
+        for (stack, applied) in verdicts.filter(counts) {
             let evidence =
                 if applied.is_inferred { Evidence::Inferred } else { Evidence::Recorded };
             let applied = Applied {
@@ -211,10 +223,8 @@ Link::Unknown => worth_a_plan(consumer, producer, names),
         if positions.is_empty() {
             positions.extend(self.reported(consumer, producer, None).await?.map(Some));
         }
-        let tells_all = |head: &Head| {
-            head.record.uptake.applied.values().any(|it| !it.is_inferred)
-                && !head.record.uptake.has_failed
-        };
+        let tells_all =
+            |head: &Head| head.record.uptake.has_records() && !head.record.uptake.has_failed;
         let is_transparent = !heads.is_empty()
             && heads.iter().all(|(_, head)| tells_all(head))
             && consumer
@@ -347,6 +357,7 @@ Link::Unknown => worth_a_plan(consumer, producer, names),
 /// With `on`, a consumer says which changes need no plan, and so none is waited for.
 fn worth_a_plan(consumer: &Consumer, producer: &str, changed: Vec<String>) -> Vec<String> {
     let changes = Changes { changed, ..Changes::default() };
-    let matters = consumer.triggers.is_empty() || consumer.triggers.iter().any(|it| it.fires_on(producer, &changes));
+    let matters = consumer.triggers.is_empty()
+        || consumer.triggers.iter().any(|it| it.fires_on(producer, &changes));
     if matters { changes.changed } else { Vec::new() }
 }

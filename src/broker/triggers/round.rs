@@ -208,9 +208,10 @@ impl<'a> Round<'a> {
         };
         self.control.failure = self.failure.take().filter(lasting).map(|(_, message)| message);
         let event = match (was_reported, &self.control.failure) {
-            (false, Some(error)) => {
-                Some(Event { producer: self.control.waiting.keys().next().cloned(), ..self.event(EventKind::TriggerFailing, json!({"error": error})) })
-            }
+            (false, Some(error)) => Some(Event {
+                producer: self.control.waiting.keys().next().cloned(),
+                ..self.event(EventKind::TriggerFailing, json!({"error": error}))
+            }),
             (true, None) => Some(self.event(EventKind::TriggerRecovered, json!({}))),
             _ => None,
         };

@@ -49,10 +49,21 @@ pub fn estate(
     nodes.sort_by_key(|node| concerns.health(node).0);
     let page = paging::page(request, "graph", &nodes, NODES_PER_PAGE);
     let neighbours = |node: &Node| match (node, operator.consumer(node.name()).ok().flatten()) {
-        (Node::Consumer(_), Some(consumer)) => Vec::from_iter(operator.read_by(consumer).filter(|name| operator.remit().has_producer(name)).map(|name| Node::Producer(name.to_owned()))),
-        _ => Vec::from_iter(operator.grantees(node.name()).into_iter().map(|(consumer, _)| Node::Consumer(consumer.name.clone()))),
+        (Node::Consumer(_), Some(consumer)) => Vec::from_iter(
+            operator
+                .read_by(consumer)
+                .filter(|name| operator.remit().has_producer(name))
+                .map(|name| Node::Producer(name.to_owned())),
+        ),
+        _ => Vec::from_iter(
+            operator
+                .grantees(node.name())
+                .into_iter()
+                .map(|(consumer, _)| Node::Consumer(consumer.name.clone())),
+        ),
     };
-    let readers: BTreeSet<_> = page.items.iter().flat_map(neighbours).filter(|node| !page.items.contains(node)).collect();
+    let readers: BTreeSet<_> =
+        page.items.iter().flat_map(neighbours).filter(|node| !page.items.contains(node)).collect();
     let shown = page.items.iter().chain(readers.iter().take(NODES_PER_PAGE + 2)).collect();
     let left_out = readers.len().saturating_sub(NODES_PER_PAGE + 2);
     html! {
@@ -80,7 +91,8 @@ pub fn neighbourhood(
     let graph = operator.graph();
     let (mut upstream, mut downstream) = (graph.upstream(focus)?, graph.downstream(focus)?);
     if let Some(output) = output {
-        let readers = operator.grantees(focus.name()).into_iter().filter(|(_, grant)| grant.covers(output));
+        let readers =
+            operator.grantees(focus.name()).into_iter().filter(|(_, grant)| grant.covers(output));
         let reached = graph.below(readers.map(|(reader, _)| Node::Consumer(reader.name.clone())));
         downstream.retain(|node| reached.contains(node));
         upstream.clear();
@@ -140,8 +152,12 @@ fn draw(
         edges.iter().map(|edge| (position(&edge.from), position(&edge.to))).collect();
     // The longest label, or "suspected secret", at about seven pixels a character.
     let longest = nodes.iter().map(|node| node.name().len()).max().unwrap_or(0);
-    let distinct = |length: usize| BTreeSet::from_iter(nodes.iter().map(|node| shortened(node.name(), length))).len();
-    let label_chars = (MAX_LABEL_CHARS..longest).find(|length| distinct(*length) == distinct(longest)).unwrap_or(longest);
+    let distinct = |length: usize| {
+        BTreeSet::from_iter(nodes.iter().map(|node| shortened(node.name(), length))).len()
+    };
+    let label_chars = (MAX_LABEL_CHARS..longest)
+        .find(|length| distinct(*length) == distinct(longest))
+        .unwrap_or(longest);
     let node_width = 44 + 8 * label_chars.max(13) as i32;
     let Layout { width, height, corners, paths } = layout(nodes.len(), node_width, &ends);
     // The keyboard goes through them as the eye does.

@@ -32,7 +32,10 @@ pub async fn approve(visit: Visit, producer: Path<String>, body: Payload) -> Ans
     let Target { target } = visit.form(body).await?;
     let operator = visit.operator()?;
     // A second click finds its work done.
-    let approved = operator.approve(&producer, &target).await.or_else(|refusal| operator.approved(&producer, &target).ok_or(refusal));
+    let approved = operator
+        .approve(&producer, &target)
+        .await
+        .or_else(|refusal| operator.approved(&producer, &target).ok_or(refusal));
     let head = visit.granted(approved)?;
     Trail::note(&visit.request, |trail| trail.release = head.number());
     Outcome::Approved.redirect(&producer_url(&producer))
@@ -53,7 +56,10 @@ pub async fn resume(visit: Visit, consumer: Path<String>, body: Payload) -> Answ
 
 pub async fn replay(visit: Visit, id: Path<String>, body: Payload) -> Answer {
     let Target { target } = visit.form(body).await?;
-    let message = visit.granted(visit.operator()?.replay(&id, Some(&*target).filter(|it| !it.is_empty())).await)?.record.message;
+    let message = visit
+        .granted(visit.operator()?.replay(&id, Some(&*target).filter(|it| !it.is_empty())).await)?
+        .record
+        .message;
     Trail::note_names(&visit.request, message.producer(), None);
     Trail::note(&visit.request, |trail| {
         trail.release = message.announcement().map(|news| news.release)

@@ -51,10 +51,15 @@ pub async fn page(visit: Visit, name: Path<String>) -> Answer {
     };
     let node = Node::Consumer(name.clone());
     let concerns = Concerns::of(&operator, &status);
-    let (health, trouble) = (concerns.health(&node), |producer: &str| concerns.of_grant(&name, producer));
+    let (health, trouble) =
+        (concerns.health(&node), |producer: &str| concerns.of_grant(&name, producer));
     let gives = |producer: &str| match trouble(producer) {
-        Some(concern) => html! { div { (badge(health_of(concern))) " " (parts::prose(&concern.to_string())) } },
-        None => html! { div { (producer) ": " (counted(operator.granted_outputs(consumer, producer).len(), "output")) } },
+        Some(concern) => {
+            html! { div { (badge(health_of(concern))) " " (parts::prose(&concern.to_string())) } }
+        }
+        None => {
+            html! { div { (producer) ": " (counted(operator.granted_outputs(consumer, producer).len(), "output")) } }
+        }
     };
     let content = html! {
         (parts::heading("Consumer", &name, health, html! { a.button href=(graph::focus_url(&node)) { "Graph" } }))
@@ -88,7 +93,11 @@ fn grants(visit: &Visit, uses: &[GrantUse], gives: impl Fn(&str) -> Markup) -> M
                 (few(&grant.producers, parts::producer))
             },
             few(&Vec::from_iter(grant.outputs.iter().map(|output| output.as_str())), code),
-            if grant.producers.is_empty() { muted("nothing: no producer matches") } else { few(&grant.producers, &gives) },
+            if grant.producers.is_empty() {
+                muted("nothing: no producer matches")
+            } else {
+                few(&grant.producers, &gives)
+            },
             html! {
                 (grant.last_read.map_or_else(|| muted("never"), ago))
                 @if grant.is_unused { " " (badge((Tone::Warn, "no read in 30 days"))) }

@@ -58,17 +58,30 @@ pub async fn answer(visit: Visit, body: Payload) -> Answer {
 }
 
 /// A refusal is alike whether or not a name exists, but its operator may know.
-async fn mistake(visit: &Visit, producer: &str, output: Option<&str>) -> Result<Option<String>, Problem> {
+async fn mistake(
+    visit: &Visit,
+    producer: &str,
+    output: Option<&str>,
+) -> Result<Option<String>, Problem> {
     let operator = visit.operator()?;
     let names = Vec::from_iter(operator.producer_names());
     if !names.contains(&producer) {
-        let text = || format!("There is no producer {}. {}", quoted(producer), advice(producer, names.iter().copied()));
+        let text = || {
+            format!(
+                "There is no producer {}. {}",
+                quoted(producer),
+                advice(producer, names.iter().copied())
+            )
+        };
         return Ok(operator.remit().has_producer(producer).then(text));
     }
-    let (Some(output), Ok(last)) = (output, operator.last_release(producer).await) else { return Ok(None) };
+    let (Some(output), Ok(last)) = (output, operator.last_release(producer).await) else {
+        return Ok(None);
+    };
     let view = last.view();
     let names = view.shared.keys().chain(view.withheld.keys()).copied();
-    Ok((!names.clone().any(|name| name == output)).then(|| format!("It has no output {}. {}", quoted(output), advice(output, names))))
+    Ok((!names.clone().any(|name| name == output))
+        .then(|| format!("It has no output {}. {}", quoted(output), advice(output, names))))
 }
 
 /// The token is never put back on the page.
@@ -106,7 +119,8 @@ fn verdict(
     mistake: Option<String>,
     Explained { consumers, read, as_state, near_misses }: Explained,
 ) -> Markup {
-    let lacks_grant = matches!(read, Err(Refusal::Forbidden)) && !consumers.is_empty() && mistake.is_none();
+    let lacks_grant =
+        matches!(read, Err(Refusal::Forbidden)) && !consumers.is_empty() && mistake.is_none();
     let refusal = |result: Result<(), Refusal>| {
         result.err().map(|refusal| visit.problem(refusal, Some(producer)))
     };

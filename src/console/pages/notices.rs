@@ -90,7 +90,9 @@ fn findings(visit: &Visit, status: &ProducerStatus) -> Markup {
     let page = paging::page(&visit.request, "secrets", &report.findings, 20);
     let rows = page.items.iter().map(|finding| {
         let withdrawal = status.withdrawals.iter().find(|it| it.output == finding.output);
-        let fate = match withdrawal.filter(|it| it.exposure.read_by.len() + it.exposure.mirrored_to.len() > 0) {
+        let fate = match withdrawal
+            .filter(|it| it.exposure.read_by.len() + it.exposure.mirrored_to.len() > 0)
+        {
             _ if !finding.withheld => (Tone::Warn, "still shared"),
             _ if status.is_acknowledged(finding) => (Tone::Quiet, "withheld, and acknowledged"),
             Some(_) => (Tone::Bad, "withheld after it had left"),

@@ -31,8 +31,10 @@ pub async fn page(visit: Visit) -> Answer {
     }
     let focus = producer.map(Node::Producer).or(consumer.map(Node::Consumer));
     let drawing = match &focus {
-        Some(focus) => graph::neighbourhood(request, &operator, &concerns, focus, output.as_deref())
-            .ok_or_else(|| not_found("There is no such producer or consumer."))?,
+        Some(focus) => {
+            graph::neighbourhood(request, &operator, &concerns, focus, output.as_deref())
+                .ok_or_else(|| not_found("There is no such producer or consumer."))?
+        }
         None => graph::estate(request, &operator, &concerns, name.trim()),
     };
     let content = html! {
@@ -80,13 +82,26 @@ fn tally(status: &Status, consumers: usize) -> Markup {
 fn attention(visit: &Visit, concerns: &Concerns) -> Markup {
     let page = paging::page(&visit.request, "attention", &concerns.all, 8);
     let rows = page.items.iter().map(|concern| {
-        let producer = concern.producer.as_deref().filter(|name| visit.session.caller.remit.has_producer(name));
+        let producer = concern
+            .producer
+            .as_deref()
+            .filter(|name| visit.session.caller.remit.has_producer(name));
         let place = match (concern.consumers.first(), producer, &concern.producer) {
-            (Some(consumer), ..) if concern.label != "broken grant" || producer.is_none() => parts::consumer(consumer),
+            (Some(consumer), ..) if concern.label != "broken grant" || producer.is_none() => {
+                parts::consumer(consumer)
+            }
             (_, Some(own), _) => parts::producer(own),
             (.., other) => muted(other.as_deref().unwrap_or("installation")),
         };
-        [badge(health_of(concern)), place, parts::prose(&if concern.consumers.is_empty() { concern.text.clone() } else { concern.to_string() })]
+        [
+            badge(health_of(concern)),
+            place,
+            parts::prose(&if concern.consumers.is_empty() {
+                concern.text.clone()
+            } else {
+                concern.to_string()
+            }),
+        ]
     });
     html! {
         @if concerns.all.is_empty() {

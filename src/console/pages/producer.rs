@@ -10,11 +10,11 @@ use crate::api::{Problem, Trail};
 use crate::broker::operator::Operator;
 use crate::broker::operator::lookups::LastRelease;
 use crate::broker::operator::status::ProducerStatus;
+use crate::console::attention::Concerns;
 use crate::console::parts::{self, ago, fact, href, muted, release_url, section, table};
 use crate::console::visit::Visit;
 use crate::console::{Answer, HOME, graph, not_found, paging, values};
 use crate::policy::View;
-use crate::console::attention::Concerns;
 
 const RELEASES_PER_PAGE: usize = 10;
 

@@ -4,10 +4,10 @@ use maud::{Markup, html};
 use url::{Position, Url};
 
 use crate::broker::operator::Operator;
+use crate::console::attention::Concerns;
 use crate::console::parts::{self, nothing};
 use crate::console::visit::Visit;
 use crate::policy::{Consumer, Encoding, Mirror, MirrorKind, S3Mirror};
-use crate::console::attention::Concerns;
 
 /// One output stands for all.
 struct Example<'a> {
@@ -16,7 +16,13 @@ struct Example<'a> {
     is_string: bool,
 }
 
-pub fn section(visit: &Visit, operator: &Operator, consumer: &Consumer, asked: &str, concerns: &Concerns) -> Markup {
+pub fn section(
+    visit: &Visit,
+    operator: &Operator,
+    consumer: &Consumer,
+    asked: &str,
+    concerns: &Concerns,
+) -> Markup {
     let mut granted = operator.read_by(consumer).peekable();
     let Some(first) = granted.peek().copied() else { return html! {} };
     let (granted, producer) =

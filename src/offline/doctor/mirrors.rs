@@ -89,7 +89,11 @@ impl Doctor {
     }
 
     /// It writes as another consumer, so that a running server leaves the entry alone.
-    async fn try_writing(&self, mirror: &Mirror, found: &mut Examination) -> Result<String, MirrorError> {
+    async fn try_writing(
+        &self,
+        mirror: &Mirror,
+        found: &mut Examination,
+    ) -> Result<String, MirrorError> {
         let target = self.mirrors.open(mirror, PROBE).await;
         let producer = format!("{PROBE}-{:08x}", fastrand::u32(..));
         let slot = if mirror.layout.shape == Shape::Output {
@@ -108,7 +112,10 @@ impl Doctor {
             target.write(&slot, write).await
         };
         // It stays if the time runs out.
-        found.warnings.push(format!("{} may be left behind: delete it, and give a longer --timeout", target.name(&slot)));
+        found.warnings.push(format!(
+            "{} may be left behind: delete it, and give a longer --timeout",
+            target.name(&slot)
+        ));
         write(Write::Create(r#"{"probe":"1"}"#)).await.inspect_err(|_| _ = found.warnings.pop())?;
         let changed = async {
             write(Write::Overwrite(r#"{"probe":"2"}"#, &find().await?)).await?;
@@ -118,8 +125,7 @@ impl Doctor {
         let deleted = async { write(Write::Delete(&find().await?)).await };
         let deleted = deleted.await;
         found.warnings.pop();
-        deleted
-            .map_err(|error| MirrorError::Failed(format!("{name} is left behind: {error}")))?;
+        deleted.map_err(|error| MirrorError::Failed(format!("{name} is left behind: {error}")))?;
         changed.map(|()| format!("created, overwrote and deleted {name}"))
     }
 }

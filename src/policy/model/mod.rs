@@ -8,7 +8,6 @@ mod explain;
 mod family;
 mod identity;
 mod issuer;
-mod owners;
 mod placeholders;
 mod producer;
 mod reach;

@@ -136,7 +136,7 @@ async fn an_empty_estate_says_what_is_missing() {
     site.operator("platform");
     let server = site.serve().await;
     let browser = operating(&site, &server).await;
-    browser.assert_shows("#attention", &["Nothing is held, suspected or failing."]).await;
+    browser.assert_shows("#attention", &["no state network", "Apply the stack"]).await;
     let pages = [
         "",
         "producers",

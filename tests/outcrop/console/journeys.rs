@@ -48,7 +48,7 @@ async fn an_operator_signs_in_follows_a_change_approves_a_hold_and_replays() {
     site.write_state("network", backup);
     platform.status_of("network").await;
     browser.follow_by_keyboard("nav >> text=Overview").await;
-    browser.assert_shows("#attention", &["held network The state is older"]).await;
+    browser.assert_shows("#attention", &["held network held for", "the state is older"]).await;
     browser.follow_by_keyboard("#attention a").await;
     browser.assert_shows("#hold", &["Changes for payments", r#""vpc-2" "vpc-restored""#]).await;
     browser.follow_by_keyboard("button:text-is('Approve')").await;
@@ -199,7 +199,8 @@ async fn the_graph_search_explainer_and_events_answer_questions() {
     let token = site.issuer.token("payments");
     for (field, text, expected) in [
         ("token", token.as_str(), "Allowed. It reads as payments"),
-        ("claims", r#"{"sub": "shop"}"#, r#"payments sub is "shop", and must be payments"#),
+        ("claims", r#"{"sub": "shop"}"#, "the grant is missing"),
+        ("claims", r#"{"sub": "other"}"#, r#"payments sub is "other", and must be payments"#),
         ("claims", "{\n sub", "not a JSON object: see line 2"),
     ] {
         browser.fill(&format!("[name={field}]"), text).await;
@@ -233,7 +234,7 @@ async fn a_withdrawal_is_acknowledged_and_a_paused_trigger_resumed() {
     browser.wait_until_shown(&home, "#attention", "trigger paused payments").await;
     browser.follow("#attention a:text-is('payments')").await;
     browser.follow("button:text-is('Resume')").await;
-    browser.assert_shows("main", &["The trigger is resumed."]).await;
+    browser.assert_shows("main", &["The trigger is resumed, and will try again."]).await;
     receiver.events_until(3).await;
 
     browser.open(&home).await;

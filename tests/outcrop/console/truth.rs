@@ -7,7 +7,12 @@ use crate::support::{Answer, Client, Estate, Site, State, eventually_some};
 
 /// A page's words, as `status` would print them.
 fn words(page: &str) -> String {
-    let text = String::from_iter(page.replace("<code>", "`").replace("</code>", "`").split('<').filter_map(|part| Some(part.split_once('>')?.1.to_owned())));
+    let text = String::from_iter(
+        page.replace("<code>", "`")
+            .replace("</code>", "`")
+            .split('<')
+            .filter_map(|part| Some(part.split_once('>')?.1.to_owned())),
+    );
     text.replace("&quot;", "\"").replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
 }
 
@@ -31,22 +36,40 @@ async fn the_overview_has_each_line_of_the_status_in_its_order() {
     site.declare_local("absent", json!({}));
     site.declare_local("garbled", json!({}));
     site.write_state("garbled", "{");
-    site.local_producer("leaky", &State::of(json!({"url": "x-Zq81xWv4Kd7pLm39Ab"})).sensitive("password", "Zq81xWv4Kd7pLm39Ab"));
+    site.local_producer(
+        "leaky",
+        &State::of(json!({"url": "x-Zq81xWv4Kd7pLm39Ab"}))
+            .sensitive("password", "Zq81xWv4Kd7pLm39Ab"),
+    );
     site.consumer("early", json!({"reads": {"absent": "id"}}));
     let server = site.serve().await;
     let operator = server.client("platform");
     let lines = eventually_some("all four are seen", async || {
         let printed = server.cli("platform", &["status"]).success();
-        Some(Vec::from_iter(printed.lines().filter_map(|line| Some(line.strip_prefix("- ")?.split_once(": ")?.1.to_owned())))).filter(|lines| lines.len() == 4)
+        Some(Vec::from_iter(
+            printed
+                .lines()
+                .filter_map(|line| Some(line.strip_prefix("- ")?.split_once(": ")?.1.to_owned())),
+        ))
+        .filter(|lines| lines.len() == 4)
     })
     .await;
 
     let overview = page(&operator, "").await;
-    let places = Vec::from_iter(lines.iter().map(|line| overview.find(line).unwrap_or_else(|| panic!("{line}\n{overview}"))));
+    let places = Vec::from_iter(
+        lines
+            .iter()
+            .map(|line| overview.find(line).unwrap_or_else(|| panic!("{line}\n{overview}"))),
+    );
     assert!(places.is_sorted() && lines[3].contains("is withheld"), "{lines:?}");
     for (consumer, cause) in [("payments", "cannot get `vpc_id`"), ("early", "there is no state")] {
         let shown = page(&operator, &format!("consumers/{consumer}")).await;
-        assert!(shown.contains(cause) && shown.contains("No HCL can read it today") && !shown.contains("30 days"), "{shown}");
+        assert!(
+            shown.contains(cause)
+                && shown.contains("No HCL can read it today")
+                && !shown.contains("30 days"),
+            "{shown}"
+        );
     }
     assert!(page(&operator, "producers/leaky").await.contains("leaky suspected secret"));
     assert!(page(&operator, "events?producer=leak").await.contains("leaky"));
@@ -59,18 +82,27 @@ async fn a_form_that_is_sent_twice_acts_once_and_succeeds_twice() {
     site.operator("platform");
     let server = site.serve().await;
     let operator = server.client("platform");
+    server.client("payments").outputs("network").await.ok();
     operator.release(site, "network", "vpc-2").await;
     let id = receiver.wait_for(1).await[0].header("webhook-id").to_owned();
     let twice = async |shown: &str, action: &str| {
         let shown = operator.get(&format!("/console/{shown}")).await.body;
         let form = [("csrf", field(&shown, "csrf")), ("target", field(&shown, "target"))];
-        let (one, other) = tokio::join!(post(&operator, action, &form), post(&operator, action, &form));
-        assert_eq!([one.status, other.status, post(&operator, action, &form).await.status], [200; 3]);
+        let (one, other) =
+            tokio::join!(post(&operator, action, &form), post(&operator, action, &form));
+        assert_eq!(
+            [one.status, other.status, post(&operator, action, &form).await.status],
+            [200; 3]
+        );
     };
 
     twice(&format!("deliveries/{id}"), &format!("deliveries/{id}/replay")).await;
     assert_eq!(receiver.requests().len(), 2);
-    assert!(page(&operator, "producers/network?release=1&from=2").await.contains("Release 1, beside release 2"));
+    assert!(
+        page(&operator, "producers/network?release=1&from=2")
+            .await
+            .contains("Release 1, beside release 2")
+    );
     site.apply("network", &State::default());
     twice("producers/network", "producers/network/approve").await;
 }
@@ -92,7 +124,13 @@ async fn access_names_the_wrong_claim_the_missing_grant_and_a_mistyped_name() {
         ("network", "vpc-id", json!({}), "Did you mean `vpc_id`?"),
     ] {
         claims["sub"] = json!("payments");
-        let question = [("csrf", field(&form, "csrf")), ("producer", producer), ("output", output), ("issuer", "ci"), ("claims", &claims.to_string())];
+        let question = [
+            ("csrf", field(&form, "csrf")),
+            ("producer", producer),
+            ("output", output),
+            ("issuer", "ci"),
+            ("claims", &claims.to_string()),
+        ];
         let answer = words(&post(&operator, "explain", &question).await.body);
         assert!(answer.contains(expected), "{expected}: {answer}");
     }

@@ -189,9 +189,14 @@ fn no_key_is_overlooked() {
 
 #[test]
 fn the_order_of_overrides_counts() {
-    let (site, [lax, strict]) = (Site::new(), ["'*b': { leak_guard: report }", "'a*': { leak_guard: strict }"]);
+    let (site, [lax, strict]) =
+        (Site::new(), ["'*b': { leak_guard: report }", "'a*': { leak_guard: strict }"]);
     for (folder, first, last) in [("old", lax, strict), ("new", strict, lax)] {
         site.write(&format!("{folder}/p.yaml"), format!("producers: {{ '{{s}}': {{ source: {{ local: {{ path: '{{s}}' }} }}, overrides: {{ {first}, {last} }} }} }}"));
     }
-    assert!(run(&mut site.outcrop(&["policy", "diff", "old", "new"])).failure().contains("order of overrides"));
+    assert!(
+        run(&mut site.outcrop(&["policy", "diff", "old", "new"]))
+            .failure()
+            .contains("order of overrides")
+    );
 }

@@ -112,6 +112,13 @@ async fn a_pull_request_shows_a_replacement_two_hops_away_and_a_plan_that_fails(
     }
     assert_eq!(previews().len(), 3, "only the triggers that opted in, once each");
     assert!(consumer("database", &["Apply"], "").failure().contains("made with a preview"));
+    let id = previews()[0]["data"]["preview"].as_str().unwrap().to_owned();
+    consumer("database", &["Plan"], "").success();
+    assert!(
+        consumer("database", &["Answer the preview"], &id)
+            .failure()
+            .contains("has not read the preview")
+    );
     assert_eq!(
         server.client("aside").outputs("network-prod").await.ok()["values"],
         json!({"cidr": "10.0.0.0/16"})

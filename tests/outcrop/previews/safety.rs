@@ -189,3 +189,31 @@ fn a_trigger_that_would_not_pass_the_id_is_refused() {
         assert!(printed.contains(message), "{printed}");
     }
 }
+
+#[tokio::test]
+async fn a_consumer_has_answered_when_each_of_its_stacks_has() {
+    let Estate { site, .. } = &estate();
+    plan(site, "output \"vpc_id\" { value = \"vpc-2\" }");
+    ["east", "west"]
+        .iter()
+        .for_each(|name| site.local_producer(name, &State::of(json!({"vpc_id": "x"}))));
+    site.consumer(
+        "app",
+        json!({"reads": {"network": "vpc_id"}, "previews": true, "produces": ["east", "west"]}),
+    );
+    let server = site.serve().await;
+    let id = preview(&server, &[]);
+    let state_after = |arguments: &[&str]| {
+        server.cli("app", &[&["preview", "--of", &id], arguments].concat()).success();
+        serde_json::from_str::<Value>(
+            &server.cli("platform", &["impact", "--preview", &id, "--json"]).stdout,
+        )
+        .unwrap()["stacks"][0]["state"]
+            .take()
+    };
+
+    assert_eq!(state_after(&["east", "plan.json"]), "unanswered");
+    assert_eq!(state_after(&["--failed"]), "failed");
+    assert_eq!(state_after(&["east", "plan.json"]), "failed");
+    assert_eq!(state_after(&["west", "plan.json"]), "planned");
+}

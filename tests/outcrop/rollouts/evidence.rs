@@ -148,6 +148,9 @@ async fn with_no_record_a_read_and_a_later_write_are_inferred_and_nothing_else_i
     wait_for(&server, &[("inputs", "read")]).await;
     // A file's time comes from a coarser clock.
     tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+    site.write_state("inputs", std::fs::read(site.path("states/inputs.tfstate")).unwrap());
+    server.cli("platform", &["refresh", "inputs"]).success();
+    wait_for(&server, &[("inputs", "read")]).await;
     site.apply("inputs", &State::of(json!({"own": "z"})));
     assert_eq!(
         stack(&wait_for(&server, &[("inputs", "applied")]).await, "inputs")["evidence"],
@@ -188,4 +191,28 @@ async fn a_stack_that_is_left_behind_needs_attention_and_alerts_once() {
     })
     .await;
     assert_eq!(receiver.requests().len(), 1);
+}
+
+#[tokio::test]
+async fn of_several_stacks_the_one_that_is_furthest_behind_counts() {
+    let site = site();
+    ["recording", "opaque"].iter().for_each(|name| site.declare_local(name, json!({})));
+    site.consumer(
+        "app",
+        json!({"reads": {"network": "vpc_id"}, "produces": ["recording", "opaque"]}),
+    );
+    let server = site.serve().await;
+    let apply = async |name: &str| {
+        let body = server.client("app").outputs("network").await.body;
+        tokio::time::sleep(std::time::Duration::from_millis(1100)).await;
+        let ty = if name == "opaque" { "other" } else { "http" };
+        site.write_state(name, recording(ty, json!({"url": "https://o.test/v1/producers/network/outputs", "response_body": body})));
+        server.cli("platform", &["refresh", name]).success();
+    };
+    apply("opaque").await;
+    change(&site, &server, Site::network("vpc-2")).await;
+    apply("recording").await;
+    wait_for(&server, &[("app", "read")]).await;
+    apply("opaque").await;
+    wait_for(&server, &[("app", "applied")]).await;
 }

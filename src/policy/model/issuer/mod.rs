@@ -1,12 +1,14 @@
 //! Who may sign tokens, and which issuers sign them for strangers too.
 
+mod owners;
+
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use url::Url;
 
-use super::owners::{Pins, advised_pins, owner_pins};
+use self::owners::{Pins, advised_pins, owner_pins};
 use super::{ClaimRule, Family, Policy, Principal};
 use crate::policy::sources::KubernetesAccess;
 use crate::policy::syntax::{Field, Record, UrlRule};
