@@ -53,7 +53,17 @@ impl Concerns {
             // Only a warning: the cause must stay ahead of its readers.
             if concern.stops_reads && concern.consumers.is_empty() {
                 operator.grantees(producer).iter().for_each(|(reader, _)| {
-                    note(Node::Consumer(reader.name.clone()), (Tone::Warn, if concern.label == "held" { "producer held" } else { "producer failing" }))
+                    note(
+                        Node::Consumer(reader.name.clone()),
+                        (
+                            Tone::Warn,
+                            if concern.label == "held" {
+                                "producer held"
+                            } else {
+                                "producer failing"
+                            },
+                        ),
+                    )
                 });
             }
         }

@@ -40,10 +40,15 @@ async fn the_demo_serves_its_samples_and_shows_an_edit_arriving() {
     }
     assert_eq!(client.outputs("network-prod").await.ok()["values"]["vpc_id"], "vpc-edited");
     let operator = client.with_token(&exported(&mut demo, "OPERATOR_TOKEN").await);
-    let is_settled = async || operator.get("/v1/producers/network-prod/rollout").await.ok()["settled"] == true;
+    let is_settled =
+        async || operator.get("/v1/producers/network-prod/rollout").await.ok()["settled"] == true;
     assert!(!is_settled().await);
     let cluster = file.replace("network-prod", "cluster-prod");
-    fs::write(&cluster, fs::read_to_string(&cluster).unwrap().replace("vpc-0a1b2c3d4e5f60718", "vpc-edited")).unwrap();
+    fs::write(
+        &cluster,
+        fs::read_to_string(&cluster).unwrap().replace("vpc-0a1b2c3d4e5f60718", "vpc-edited"),
+    )
+    .unwrap();
     crate::support::eventually("the rollout settles", is_settled).await;
     assert!(demo.stdout().contains("curl") && demo.stdout().contains("terraform_remote_state"));
 

@@ -41,12 +41,13 @@ impl Heads {
         let head = stack.head();
         uptake.has_failed = state.has_failed;
         // A copy of the same state has a new time, and is no new apply.
-        uptake.written_at = match head.accepted_origin() {
-            Some(origin) if *origin == Origin::of(location, Some(state)) => {
-                head.record.uptake.written_at.or(written_at)
-            }
-            Some(_) => written_at.or(Some(crate::time::now())),
-            None => written_at,
+        let (before, is_known) = (
+            &head.record.uptake,
+            head.accepted_origin() == Some(&Origin::of(location, Some(state))),
+        );
+        uptake.written_at = match is_known {
+            true => before.written_at.or(written_at),
+            false => written_at.or(head.accepted_origin().map(|_| crate::time::now())),
         };
         let grant = |producer: &str| {
             Grant::of(writers.iter().copied(), producer)
@@ -68,6 +69,13 @@ impl Heads {
             let (applied, newest) = self.search(&tracked, &grant, inputs).await?;
             uptake.unmatched.extend((applied.release == 0).then(|| (producer.clone(), newest)));
             uptake.applied.insert(producer, Applied { at: uptake.written_at, ..applied });
+        }
+        // Reads have whole seconds, so a second look could count one that came just after the write.
+        if is_known && before.writers == uptake.writers && !before.is_unfinished {
+            for (producer, inferred) in before.applied.iter().filter(|(_, it)| it.is_inferred) {
+                uptake.applied.entry(producer.clone()).or_insert(inferred.clone());
+            }
+            return Ok(uptake);
         }
         for (writer, at) in writers.iter().filter_map(|writer| Some((writer, uptake.written_at?))) {
             for (producer, release) in self.store.read_by(&writer.name, at).await? {
