@@ -61,16 +61,19 @@ def progress(rig: Rig) -> None:
         },
     )
     outcrop.start()
-    url, token = f"{outcrop.url}/v1/producers/network/rollout", outcrop.token("platform")
+    url, token = (
+        f"{outcrop.url}/v1/producers/network/rollout",
+        outcrop.token("platform"),
+    )
 
-    def applied() -> int:
+    def settled() -> int:
         stacks = json.loads(fetch(url, token))["stacks"]
-        return sum(stack["state"] == "applied" for stack in stacks)
+        return sum(stack["settled"] for stack in stacks)
 
-    wait_until("every stack has applied", lambda: applied() == LEVELS * WIDTH, 1)
+    wait_until("every stack has settled", lambda: settled() == LEVELS * WIDTH, 1)
     half = LEVELS * WIDTH // 2
     write(list(reads)[: half + 1], 2)
-    wait_until("half have applied the change", lambda: applied() == half, 1)
+    wait_until("half have applied the change", lambda: settled() == half, 1)
     times = []
     for _ in range(20):
         began = time.perf_counter()

@@ -97,8 +97,7 @@ fn describe(
         at.map_or("-".into(), |at| format!("+{}", crate::time::age(published_at, at)))
     };
     let row = |stack: &Stack| {
-        let name =
-            format!("{}{}", "  ".repeat(stack.depth.saturating_sub(1).min(12)), stack.consumer);
+        let name = format!("{}. {}", stack.depth, stack.consumer);
         [
             name,
             <&str>::from(stack.state).into(),

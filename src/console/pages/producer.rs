@@ -102,7 +102,9 @@ fn outputs(
             values::value(output),
             html! {
                 (parts::granted(operator, &status.name, name))
-                a.muted href={ (href(HOME, &[("producer", &status.name), ("output", name)])) "#graph" } aria-label={ "Downstream of " (name) } { "downstream" }
+                @if !operator.granted_to(&status.name, |grant| grant.covers(name)).is_empty() {
+                    a.muted href={ (href(HOME, &[("producer", &status.name), ("output", name)])) "#graph" } aria-label={ "Downstream of " (name) } { "downstream" }
+                }
             },
         ]
     });

@@ -17,7 +17,7 @@ pub fn stacks(visit: &Visit, rollout: &Rollout) -> Markup {
             parts::consumer(&stack.consumer),
             badge(stack_health(stack)),
             last.map(parts::ago).unwrap_or_default(),
-            html! { (stack.remark()) },
+            parts::prose(&stack.remark()),
         ]
     };
     html! {

@@ -51,8 +51,8 @@ pub async fn release(
                 h2 { "Release " (number) @if let Some(from) = from { ", beside release " (from) } }
                 form.inline action={ (parts::producer_url(&status.name)) "#release" } {
                     input type="hidden" name="release" value=(number);
-                    label { "Compare with" input type="number" name="from" min="1" max=[status.release] value=[diff.from] required; }
-                    button { "Compare" }
+                    input type="number" name="from" min="1" max=[status.release] value=[diff.from] required aria-label="The release to compare it with";
+                    button { "Compare with this release" }
                 }
             }
             div #changes.stack { (differences::all(&visit.request, "changes", &diff, is_granted)) }
