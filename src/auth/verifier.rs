@@ -132,6 +132,10 @@ impl Verifier {
             given.as_i64().is_none_or(|at| at <= crate::time::now().as_second())
         }) {
             return Err(invalid("the token has expired; leave out `exp` to try its other claims"));
+        } else if claims.get("nbf").and_then(serde_json::Value::as_i64)
+            > Some(crate::time::now().as_second() + CLOCK_SKEW_SECONDS as i64)
+        {
+            return Err(invalid("the token is not valid yet"));
         }
         Ok(self.caller(Principal { issuers: vec![issuer.to_owned()], claims }, "", 0.0, Vec::new()))
     }

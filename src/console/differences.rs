@@ -87,6 +87,10 @@ fn flatten(value: Json, path: &str, lines: &mut String) {
     let mut line = |text: &str| {
         *lines += &if path.is_empty() { format!("{text}\n") } else { format!("{path} = {text}\n") }
     };
+    // Without this, what moves from one item of a list to the next would not show.
+    if path.ends_with("[]") && value.children().next().is_some() {
+        line(if value.kind() == Kind::Array { "[" } else { "{" });
+    }
     match value.kind() {
         Kind::String => {
             pieces(value.text()).into_iter().for_each(|piece| line(&json!(piece).to_string()))
@@ -133,6 +137,19 @@ mod tests {
     use serde_json::value::to_raw_value;
 
     use super::*;
+
+    #[test]
+    fn what_moves_between_the_items_of_a_list_is_shown() {
+        let side = |value| {
+            Some(TypedValue {
+                value: to_raw_value(&value).unwrap(),
+                r#type: to_raw_value("dynamic").unwrap(),
+            })
+        };
+        let moved =
+            OutputDiff { before: side(json!([[1, 2], [3]])), after: side(json!([[1], [2, 3]])) };
+        assert!(difference("x", &moved).into_string().contains("<ins>"));
+    }
 
     #[test]
     fn a_change_deep_in_a_long_string_is_shown_with_its_path_and_without_the_rest() {

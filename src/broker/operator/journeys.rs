@@ -69,37 +69,31 @@ impl Operator<'_> {
         let mut journeys = Vec::new();
         for (consumer, grant) in grantees {
             let changes = changes_in(&release, enrolled, grant);
-            let first_at = async |locations: Vec<String>| {
-                let mut arrivals = Vec::new();
-                for location in locations {
-                    arrivals.extend(
-                        store.arrival(producer, number, &consumer.name, Some(&location)).await?,
-                    );
-                }
-                match arrivals.into_iter().min_by_key(|it| (it.release, it.at)) {
-                    Some(arrival) => {
-                        self.passage(enrolled, number, &changes, arrival).await.map(Some)
-                    }
-                    None => Ok(None),
-                }
+            let first_at = async |location: String| match store
+                .arrival(producer, number, &consumer.name, Some(&location))
+                .await?
+            {
+                Some(arrival) => self.passage(enrolled, number, &changes, arrival).await.map(Some),
+                None => Ok(None),
             };
             let (mut mirrors, mut deliveries) = (Vec::new(), Vec::new());
             for mirror in &consumer.mirrors {
-                mirrors.push(first_at(vec![mirror.location()]).await?);
+                mirrors.push(first_at(mirror.location()).await?);
             }
             for trigger in &consumer.triggers {
                 deliveries.push(self.delivery_of(producer, number, consumer, &trigger.name).await?);
             }
-            let read = first_at(
-                changes
-                    .names()
-                    .take(MAX_SINGLE_READS)
-                    .map(Some)
-                    .chain([None])
-                    .map(read_location)
-                    .collect(),
-            )
-            .await?;
+            let mut read = first_at(read_location(None)).await?;
+            if read.is_none() {
+                let mut unread = Vec::from_iter(changes.names().map(str::to_owned));
+                for name in changes.names().take(MAX_SINGLE_READS) {
+                    if let Some(passage) = first_at(read_location(Some(name))).await? {
+                        unread.retain(|other| other != name);
+                        read = Some(passage);
+                    }
+                }
+                read.iter_mut().for_each(|passage| passage.arrival.lacking = unread.clone());
+            }
             let outcome = self.outcome(enrolled, number, consumer, &changes).await?;
             journeys.push(Journey { consumer, changes, mirrors, deliveries, read, outcome });
         }
@@ -117,7 +111,12 @@ impl Operator<'_> {
         let since = self
             .parts
             .rollouts
-            .step(producer, &producer.tracked.head(), number, arrival.release)
+            .step(
+                producer,
+                &producer.tracked.head(),
+                number.min(arrival.release),
+                number.max(arrival.release),
+            )
             .await?;
         let is_replaced =
             |name: &&str| since.as_ref().is_none_or(|step| step.names.iter().any(|it| it == name));

@@ -57,6 +57,9 @@ pub async fn page(visit: Visit, name: Path<String>) -> Answer {
         Some(concern) => {
             html! { div { (badge(health_of(concern))) " " (parts::prose(&concern.to_string())) } }
         }
+        None if operator.granted_outputs(consumer, producer).is_empty() => {
+            html! { div { (badge((Tone::Warn, "nothing"))) " " (producer) " shares no output that the grant matches" } }
+        }
         None => {
             html! { div { (producer) ": " (counted(operator.granted_outputs(consumer, producer).len(), "output")) } }
         }

@@ -79,6 +79,13 @@ async fn mistake(
         return Ok(None);
     };
     let view = last.view();
+    if let Some(reason) = view.withheld.get(output) {
+        return Ok(Some(format!(
+            "No grant can give {}: it is {}.",
+            quoted(output),
+            parts::withheld(*reason).1
+        )));
+    }
     let names = view.shared.keys().chain(view.withheld.keys()).copied();
     Ok((!names.clone().any(|name| name == output))
         .then(|| format!("It has no output {}. {}", quoted(output), advice(output, names))))

@@ -62,6 +62,7 @@ pub fn section(
             } @else if ways.is_empty() {
                 (nothing("It needs an identity or a mirror to read."))
             } @else {
+                @if outputs.is_empty() { p.notice.warn { "This fails today: the producer shares no output that the grant matches." } }
                 div.card { @for (index, (title, hcl)) in ways.iter().enumerate() {
                     details.snippet open[index == 0] {
                         summary { (title) }

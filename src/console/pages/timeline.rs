@@ -145,7 +145,7 @@ impl Way<'_> {
             @let report = reports.find(|report| report.consumer == consumer.name && report.name == mirror.name);
             @let trouble = report.and_then(|report| report.error.as_ref().or(report.problems.values().next()));
             @match (arrival, trouble) {
-                (Some(arrival), _) => (self.arrived(["has it", "never had it"].map(|words| format!("{} {words}", mirror.name)), changes, arrival)),
+                (Some(arrival), _) => (self.arrived(["has it", "did not get it"].map(|words| format!("{} {words}", mirror.name)), changes, arrival)),
                 (None, Some(why)) => (step(Tone::Bad, html! { (mirror.name) " is failing" }, html! { (why) })),
                 (None, None) => (step(Tone::Busy, html! { (mirror.name) " is behind" }, html! {})),
             }
@@ -178,7 +178,7 @@ impl Way<'_> {
         let last = self.status.last_reads.iter().find(|read| read.consumer == consumer.name);
         match read {
             Some(arrival) => {
-                self.arrived(["read", "never read"].map(String::from), changes, arrival)
+                self.arrived(["read", "read another value"].map(String::from), changes, arrival)
             }
             None if consumer.identities.is_empty() => html! {},
             None => step(

@@ -119,6 +119,8 @@ async fn access_names_the_wrong_claim_the_missing_grant_and_a_mistyped_name() {
         ("network", "vpc_id", json!({"aud": "other"}), "another audience"),
         ("network", "vpc_id", json!({"iss": "https://other.test"}), "not this issuer's"),
         ("network", "vpc_id", json!({"exp": 1}), "expired"),
+        ("network", "vpc_id", json!({"nbf": 9_999_999_999_u64}), "not valid yet"),
+        ("network", "private_key", json!({}), "No grant can give"),
         ("network", "internal", json!({}), "`network: [internal]`"),
         ("netwrok", "", json!({}), "Did you mean `network`?"),
         ("network", "vpc-id", json!({}), "Did you mean `vpc_id`?"),
@@ -134,4 +136,18 @@ async fn access_names_the_wrong_claim_the_missing_grant_and_a_mistyped_name() {
         let answer = words(&post(&operator, "explain", &question).await.body);
         assert!(answer.contains(expected), "{expected}: {answer}");
     }
+}
+
+#[tokio::test]
+async fn a_read_of_one_output_is_no_read_of_the_rest_of_a_change() {
+    let site = Site::with_network();
+    site.operator("platform");
+    let server = site.serve().await;
+    let (operator, reader) = (server.client("platform"), server.client("payments"));
+    reader.outputs("network").await.ok();
+    site.apply("network", &State::of(json!({"vpc_id": "vpc-2", "private_subnets": ["c"]})));
+    reader.get("/v1/producers/network/outputs/vpc_id?max_age=0").await.ok();
+    assert!(page(&operator, "producers/network").await.contains("except `private_subnets`"));
+    reader.outputs("network").await.ok();
+    assert!(!page(&operator, "producers/network").await.contains("except"));
 }

@@ -127,7 +127,7 @@ async fn each_way_of_reading_tells_which_release_was_applied() {
     );
     wait_for(&server, &[("parameter", "waiting")]).await;
     let page = server.client("platform").get("/console/producers/network?release=2").await.body;
-    assert!(page.contains("overtaken") && page.contains("never read"), "{page}");
+    assert!(page.contains("overtaken") && page.contains("read another value"), "{page}");
     assert!(!server.stop().await.contains("canary-of") && !site.database_holds("canary-of"));
 }
 
