@@ -84,7 +84,7 @@ async fn opentofus_message_reaches_a_consumers_plan() {
 
 #[tokio::test]
 async fn a_message_is_no_way_round_the_guard() {
-    let (site, leaky) = (Site::new(), format!("Log in with {SECRET} instead"));
+    let (site, leaky) = (Site::new(), format!("See {SECRET} instead"));
     site.write_state("network", deprecating(&leaky, "another-Passw0rd-1"));
     site.declare_local("network", json!({"trust": ["*"], "leak_guard": "report"}));
     site.consumer("payments", json!({"reads": {"network": ["*"]}}));

@@ -161,7 +161,7 @@ async fn the_policy_chooses_what_is_withheld_and_inspect_agrees() {
             json!({"url": "policy", "port": "policy"}),
         ),
     ] {
-        expected["login"] = json!("sensitive");
+        expected["door"] = json!("sensitive");
         let site = site(entry, &database(PASSWORD));
         assert_eq!(withheld(&site.serve().await).await, expected, "{flags:?}");
         let inspected = run(site.outcrop(&["inspect", "states/db.tfstate", "--json"]).args(flags));
@@ -184,7 +184,7 @@ async fn suspicion_outlasts_a_rotation_and_a_restart() {
     assert_not_stored(&site);
 
     site.apply("db", &database("rotated-Again-2!").output("url", "postgres://db.internal/orders"));
-    assert_eq!(withheld(&server).await, json!({"login": "sensitive"}));
+    assert_eq!(withheld(&server).await, json!({"door": "sensitive"}));
 }
 
 #[tokio::test]

@@ -72,7 +72,8 @@ fn assert_agrees_with_terraform(view: &str, file: &Path) {
     assert_eq!(view.values.len() + view.withheld.len(), outputs.len(), "{file:?}");
 
     for (name, output) in outputs {
-        let holds_secret = matches!(name.split('_').next(), Some("leak" | "silent"));
+        let holds_secret =
+            matches!(name.split('_').next(), Some("leak" | "silent" | "undetectable" | "token"));
         match view.withheld.get(&name).map(String::as_str) {
             Some("sensitive") if output.sensitive => {}
             Some("suspected_secret") if holds_secret => {}

@@ -20,6 +20,7 @@ type Result<T> = std::result::Result<T, StoreError>;
 /// The surest first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
+#[schema(as = RolloutEvidence)]
 pub enum Evidence {
     /// The stack's state has the values.
     Recorded,

@@ -45,10 +45,14 @@ producers:
         "ForAnyValue:StringEquals": {"kms:ResourceAliases": ["alias/states"]},
         "StringLike": {"kms:ViaService": ["s3.eu-west-1.amazonaws.com"]},
     });
+    let for_the_table = json!({"StringLike": {
+        "kms:EncryptionContext:aws:dynamodb:tableName": ["locks"],
+        "kms:ViaService": ["dynamodb.eu-west-1.amazonaws.com"],
+    }});
     let own_lock =
         json!({"ForAllValues:StringLike": {"dynamodb:LeadingKeys": [format!("b/{key}")]}});
     let expected = json!([
-        allow("sts:AssumeRole", &[OTHER], Value::Null),
+        allow("sts:AssumeRole sts:TagSession", &[OTHER], Value::Null),
         allow("s3:GetObject s3:GetObjectVersion", &[&format!("arn:aws:s3:::b/{key}")], Value::Null),
         allow(
             "s3:ListBucket s3:ListBucketVersions",
@@ -62,6 +66,7 @@ producers:
         ),
         allow("kms:Decrypt", &["arn:aws:kms:us-west-2:111111111111:key/12ab"], Value::Null),
         allow("kms:Decrypt", &["arn:aws:kms:eu-west-1:111111111111:key/*"], by_alias),
+        allow("kms:Decrypt", &["arn:aws:kms:eu-west-1:111111111111:key/*"], for_the_table),
     ]);
     assert_eq!(statements("state-reader"), expected);
     let prefixes = json!({"StringLike": {"s3:prefix": ["live/", "live/*/s", "live/*/s.tflock"]}});
@@ -75,7 +80,7 @@ producers:
     ]);
     assert_eq!(statements("state-reader:222222222222:role/reader"), expected);
     let condition = json!({"StringEquals": {"sts:ExternalId": ["xx"]}});
-    let trust = json!([{"Effect": "Allow", "Action": "sts:AssumeRole", "Principal": {"AWS": [OWN]}, "Condition": condition}]);
+    let trust = json!([{"Effect": "Allow", "Action": ["sts:AssumeRole", "sts:TagSession"], "Principal": {"AWS": [OWN]}, "Condition": condition}]);
     assert_eq!(statements("trust:222222222222:role/reader"), trust);
     let printed = iam(&site, &["--region", "eu-west-1"]).success();
     assert!(printed.starts_with(&format!("# state-reader\n# Attach it to {OWN}\n{{")), "{printed}");

@@ -213,7 +213,8 @@ async fn the_documents_allow_nothing_beside_that() {
     let by_role =
         |external_id| json!({"workspace": "prod", "assume_role": role("reader", external_id)});
     let mut other_key = moto.producer("sealed.tfstate", json!({}));
-    other_key["encryption"] = json!({"aws_kms": {"kms_key_id": "other", "region": REGION}});
+    // In this region only a condition keeps other keys out, and moto does not evaluate it.
+    other_key["encryption"] = json!({"aws_kms": {"kms_key_id": "other", "region": "ap-south-1"}});
     for (name, entry) in [
         ("x-key", other_key),
         ("x-object", moto.producer("private.tfstate", json!({}))),
