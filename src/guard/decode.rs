@@ -17,11 +17,7 @@ pub fn readings(
     budget: &mut Budget,
     look: &mut impl FnMut(&[u8], &mut Budget),
 ) {
-    read(
-        text,
-        inflater,
-        Reader { inflater: None, has_met_gzip: false, respells: true, budget, look },
-    );
+    read(text, true, inflater, budget, look);
 }
 
 /// The same, without the guesses at quotes and spaces, which would change a document's meaning.
@@ -31,19 +27,18 @@ pub fn layers(
     budget: &mut Budget,
     look: &mut impl FnMut(&[u8], &mut Budget),
 ) {
-    read(
-        text,
-        inflater,
-        Reader { inflater: None, has_met_gzip: false, respells: false, budget, look },
-    );
+    read(text, false, inflater, budget, look);
 }
 
-fn read<'a>(
+fn read(
     text: &[u8],
-    inflater: &'a mut Inflater,
-    mut reader: Reader<'a, impl FnMut(&[u8], &mut Budget)>,
+    respells: bool,
+    inflater: &mut Inflater,
+    budget: &mut Budget,
+    look: &mut impl FnMut(&[u8], &mut Budget),
 ) {
     // Gzip waits for a second round, so that what it costs cannot hide a secret that is beside it.
+    let mut reader = Reader { inflater: None, has_met_gzip: false, respells, budget, look };
     reader.text(text, MAX_LAYERS);
     if reader.has_met_gzip {
         inflater.earn(text.len());

@@ -252,16 +252,16 @@ fn effect(
     };
     effect.counts = answers.iter().filter_map(|it| it.summary.counts).reduce(sum);
     let is_above = |states: &[Outcome]| above.iter().any(|state| states.contains(state));
-    effect.state = match !needs_plan {
+    effect.state = match needs_plan {
         _ if has_failed => Outcome::Failed,
-        false if !consumer.previews => Outcome::OptedOut,
+        true if !consumer.previews => Outcome::OptedOut,
         _ if is_above(&[Outcome::Waiting, Outcome::Unanswered]) => Outcome::Waiting,
         _ if has_answered => Outcome::Planned,
-        false => Outcome::Unanswered,
-        true if is_above(&[Outcome::Failed, Outcome::OptedOut, Outcome::Unknown]) => {
+        true => Outcome::Unanswered,
+        false if is_above(&[Outcome::Failed, Outcome::OptedOut, Outcome::Unknown]) => {
             Outcome::Unknown
         }
-        true => Outcome::Unaffected,
+        false => Outcome::Unaffected,
     };
     effect
 }
