@@ -1,5 +1,7 @@
 //! What a key, in any naming style, says about the value under it.
 
+use std::cell::RefCell;
+
 use crate::state::Json;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -24,11 +26,25 @@ pub enum Role {
 /// Only a key's end is looked at.
 const MAX_KEY_BYTES: usize = 48;
 
+const REMEMBERED_KEYS: usize = 2048;
+
+thread_local! {
+    /// A state has the same few keys over and over. Each key has one place here, by its hash.
+    static RECENT: RefCell<Vec<(String, Role)>> =
+        RefCell::new(vec![(String::new(), Role::Neutral); REMEMBERED_KEYS]);
+}
+
 pub fn role(key: &str) -> Role {
-    match key.bytes().any(|byte| byte.is_ascii_uppercase()) {
-        true => with_words(key, of_lower_case),
-        false => of_lower_case(end_of(key)),
-    }
+    let key = end_of(key);
+    let hash = key.bytes().fold(0usize, |hash, byte| hash.wrapping_mul(33) ^ usize::from(byte));
+    RECENT.with_borrow_mut(|recent| {
+        let (known, role) = &mut recent[hash % REMEMBERED_KEYS];
+        if known != key {
+            key.clone_into(known);
+            *role = with_words(key, of_lower_case);
+        }
+        *role
+    })
 }
 
 /// In lower case and with spaces between them, also from camelCase.
@@ -186,6 +202,7 @@ pub fn mentions_a_secret(name: &str) -> bool {
 }
 
 /// Beside a secret key, an access key is the half that identifies.
+#[inline]
 pub fn is_access_key_id(key: &str, object: Json) -> bool {
     let is = |key: &str, names: [&str; 2]| names.iter().any(|name| key.eq_ignore_ascii_case(name));
     is(key, ["access_key", "accesskey"])

@@ -96,64 +96,57 @@ impl Place {
     }
 }
 
-/// The places of an instance's top-level attributes. Before Terraform 1.8, a state does not list
+/// The place of an instance's top-level attribute. Before Terraform 1.8, a state does not list
 /// what providers mark, so the resources that exist to hold a secret are known by their type.
-pub struct Attributes {
-    /// The place of the attributes that hold the resource's contents.
-    contents: Option<Place>,
-    /// Whether `key` is among those, and not their label.
-    holds_key: bool,
-    has_access_key_id: bool,
+pub fn of_attribute(instance: &Instance, attribute: &str) -> Place {
+    if attribute == "access_key" && is_access_key_id(attribute, instance.attributes) {
+        return Place::PLAIN.with(Role::Public);
+    }
+    let holds_contents = one_of!(attribute, "result" "hex" "base64" "b64_url" "b64_std" "value"
+        "data" "insecure_value" "data_json" "binary_data" "string_data" "secret_string"
+        "secret_binary" "secret_data" "plaintext" "plaintext_value" "content" "content_base64"
+        "key_string")
+        // Elsewhere a key is the label of the contents.
+        || (attribute == "key" && if_secret(&instance.resource.ty).is_some() && !is_store(instance));
+    let contents = holds_contents.then(|| of_contents(instance)).flatten();
+    contents.unwrap_or_else(|| Place::PLAIN.with(role(attribute)))
 }
 
-impl Attributes {
-    pub fn of(instance: &Instance) -> Self {
-        let ty = instance.resource.ty.as_str();
-        let text =
-            |key| instance.attributes.get_last(key).map(Json::text).filter(|text| !text.is_empty());
-        let label = ["name", "secret_name", "key", "secret"].into_iter().find_map(text);
-        let named = label.map_or(Role::Neutral, role);
-        let if_secret = |role| {
-            matches!(role, Role::Password | Role::Credential).then_some(Place::PLAIN.with(role))
-        };
-        let is_store = ty.contains("secret")
-            || ty.contains("sensitive")
-            || text("type") == Some("SecureString");
-        let by_type = if_secret(role(ty));
-        let contents = match ty {
-            "random_password" | "random_bytes" => Some(Place::GENERATED),
-            "random_string" | "random_id" | "random_uuid" => {
-                if_secret(role(&instance.resource.name))
-                    .map(|place| Place { is_generated: true, ..place })
-            }
-            // People keep names and ids in secret stores too.
-            _ if is_store && matches!(named, Role::Password | Role::Public | Role::Subject) => {
-                Some(Place::PLAIN.with(named).marked_if(true))
-            }
-            _ if is_store => Some(
-                Place::PLAIN
-                    .with(stored_role(instance, label.or(text("secret_id"))))
-                    .marked_if(true),
-            ),
-            _ => by_type.or((named != Role::Neutral).then_some(Place::PLAIN.with(named))),
-        };
-        let has_access_key_id = is_access_key_id("access_key", instance.attributes);
-        Self { contents, holds_key: by_type.is_some() && !is_store, has_access_key_id }
-    }
-
-    pub fn place(&self, attribute: &str) -> Place {
-        if self.has_access_key_id && attribute == "access_key" {
-            return Place::PLAIN.with(Role::Public);
+/// The place of the attributes that hold a resource's contents.
+fn of_contents(instance: &Instance) -> Option<Place> {
+    let ty = instance.resource.ty.as_str();
+    let text = |key| text_of(instance, key);
+    let label = ["name", "secret_name", "key", "secret"].into_iter().find_map(text);
+    let named = label.map_or(Role::Neutral, role);
+    match ty {
+        "random_password" | "random_bytes" => Some(Place::GENERATED),
+        "random_string" | "random_id" | "random_uuid" => {
+            if_secret(&instance.resource.name).map(|place| Place { is_generated: true, ..place })
         }
-        let holds_contents = (self.holds_key && attribute == "key")
-            || one_of!(attribute, "result" "hex" "base64" "b64_url" "b64_std" "value" "data"
-                "insecure_value" "data_json" "binary_data" "string_data" "secret_string"
-                "secret_binary" "secret_data" "plaintext" "plaintext_value" "content"
-                "content_base64" "key_string");
-        self.contents
-            .filter(|_| holds_contents)
-            .unwrap_or_else(|| Place::PLAIN.with(role(attribute)))
+        _ if is_store(instance) => {
+            let role = match named {
+                // People keep names and ids in secret stores too.
+                Role::Password | Role::Public | Role::Subject => named,
+                _ => stored_role(instance, label.or(text("secret_id"))),
+            };
+            Some(Place::PLAIN.with(role).marked_if(true))
+        }
+        _ => if_secret(ty).or((named != Role::Neutral).then_some(Place::PLAIN.with(named))),
     }
+}
+
+fn if_secret(name: &str) -> Option<Place> {
+    let role = role(name);
+    matches!(role, Role::Password | Role::Credential).then_some(Place::PLAIN.with(role))
+}
+
+fn is_store(instance: &Instance) -> bool {
+    let ty = &instance.resource.ty;
+    ty.contains("secret") || ty.contains("sensitive") || text_of(instance, "type") == Some("SecureString")
+}
+
+fn text_of<'a>(instance: &Instance<'a>, key: &str) -> Option<&'a str> {
+    instance.attributes.get_last(key).map(Json::text).filter(|text| !text.is_empty())
 }
 
 /// A version of a secret has no name of its own: it has the secret's ARN or path.

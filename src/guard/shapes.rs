@@ -158,18 +158,39 @@ pub fn is_hard_to_guess(text: &str) -> bool {
         || text.split(['-', '_', '.', '/', ':']).any(|word| word.len() >= 12)
 }
 
+const UPPER: u8 = 1;
+const LOWER: u8 = 2;
+const DIGIT: u8 = 4;
+const SPACE: u8 = 8;
+const SIGN: u8 = 16;
+/// Names and versions are joined by these, as in `user@host` and `1.4.2+k3s1`.
+const JOINER: u8 = 32;
+
+static CLASSES: [u8; 256] = {
+    let (mut classes, mut byte) = ([0; 256], 0);
+    while byte < 128 {
+        classes[byte as usize] = match byte {
+            b'A'..=b'Z' => UPPER,
+            b'a'..=b'z' => LOWER,
+            b'0'..=b'9' => DIGIT,
+            b'!' | b'#' | b'$' | b'%' | b'^' | b'&' | b'*' | b'?' | b'~' | b'<' | b'>' => SIGN,
+            b'+' | b'|' | b'@' => JOINER,
+            b' ' | b'\t' | b'\n' | b'\x0C' | b'\r' => SPACE,
+            _ => 0,
+        };
+        byte += 1u8;
+    }
+    classes
+};
+
 pub fn looks_generated(text: &str) -> bool {
-    let has = |class: fn(&u8) -> bool| text.as_bytes().iter().any(class);
-    if text.len() < 6 || has(u8::is_ascii_whitespace) {
+    let classes = text.bytes().fold(0, |classes, byte| classes | CLASSES[usize::from(byte)]);
+    let has = |class| classes & class != 0;
+    if text.len() < 6 || has(SPACE) {
         return false;
     }
-    let (upper, lower) = (has(u8::is_ascii_uppercase), has(u8::is_ascii_lowercase));
-    let digit = has(u8::is_ascii_digit);
-    // Names and versions are joined by some signs, as in `user@host` and `1.4.2+k3s1`.
-    let has_sign = has(|byte| b"!#$%^&*?~<>".contains(byte));
-    if (has_sign && digit && (upper || lower))
-        || (upper && lower && (has_sign || has(|byte| b"+|@".contains(byte))))
-    {
+    let (upper, lower) = (has(UPPER), has(LOWER));
+    if (has(SIGN) && has(DIGIT) && (upper || lower)) || (upper && lower && has(SIGN | JOINER)) {
         return true;
     }
     if !lower && is_licence_key(text) {

@@ -1,6 +1,8 @@
 //! Refuses the keys that Terraform would read differently. It matches a field's name without regard
 //! to case, and a repeat replaces or merges with what came before. No real state relies on either.
 
+use std::cmp::Ordering;
+
 use super::scanner::Scanner;
 use super::{Json, StateError};
 
@@ -55,10 +57,17 @@ impl Scanner<'_> {
 }
 
 /// Whether Terraform takes `key` for `name`, which is ASCII and in lower case.
+#[inline(always)]
 pub fn is_spelling_of(key: &[u8], name: &str) -> bool {
-    if key.is_ascii() {
-        return key.eq_ignore_ascii_case(name.as_bytes());
+    match key.len().cmp(&name.len()) {
+        Ordering::Less => false,
+        Ordering::Equal => key.eq_ignore_ascii_case(name.as_bytes()),
+        Ordering::Greater => !key.is_ascii() && folds_to(key, name),
     }
+}
+
+#[cold]
+fn folds_to(key: &[u8], name: &str) -> bool {
     // The long s and the Kelvin sign are the only other characters that Unicode folds to ASCII.
     let folded = |character: char| match character {
         '\u{17F}' => 's',

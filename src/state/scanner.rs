@@ -118,7 +118,7 @@ impl<'a> Scanner<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn kind(&mut self) -> Result<Kind> {
         Ok(match self.peek_inside()? {
             b'{' => Kind::Object,
@@ -172,7 +172,7 @@ impl<'a> Scanner<'a> {
         if !self.open_unless_null(Kind::Object, "expected an object")? {
             return Ok(());
         }
-        let mut key = Vec::new();
+        let mut key = Vec::with_capacity(32);
         while self.next_member(&mut Sink::new(&mut key, MAX_KEY_BYTES))? {
             member(self, &key)?;
             key.clear();
@@ -191,6 +191,7 @@ impl<'a> Scanner<'a> {
     }
 
     /// Reads the scalar that `kind` has just announced: a string unescaped, others as written.
+    #[inline(always)]
     pub fn scalar(&mut self, kind: Kind, text: &mut Sink) -> Result<()> {
         match kind {
             Kind::String => self.string(text),
@@ -274,7 +275,7 @@ impl<'a> Scanner<'a> {
     /// have no escape.
     #[inline(always)]
     fn string(&mut self, text: &mut Sink) -> Result<()> {
-        self.take()?;
+        self.at += 1;
         let unread = &self.buffer[self.at..self.end];
         let (plain, rest) = unread.split_at(plain_length(unread));
         text.push(plain);

@@ -51,8 +51,8 @@ impl Tree {
         let not_text = || scanner.malformed("the value that ends here is not UTF-8");
         self.text = String::from_utf8(bytes).map_err(|_| not_text())?;
         let whole = |range: &Range<u32>| self.text.is_char_boundary(range.end as usize);
-        if !self.overflowed && !self.nodes.iter().all(|node| whole(&node.key) && whole(&node.text))
-        {
+        let is_whole = |node: &Node| whole(&node.key) && whole(&node.text);
+        if !(self.overflowed || self.text.is_ascii() || self.nodes.iter().all(is_whole)) {
             return Err(not_text());
         }
         Ok(())
