@@ -69,6 +69,11 @@ impl Message {
         }
     }
 
+    /// For a message that must be sent once, however often it is made.
+    pub fn id_from(seed: &str) -> String {
+        format!("msg_{:.32}", crate::digest::of(seed))
+    }
+
     pub fn announcement(&self) -> Option<&Announcement> {
         match &self.subject {
             Subject::Change(announcement) => Some(announcement),

@@ -144,26 +144,17 @@ impl ProducerStatus {
                 (HoldKind::describe(&hold.reasons), age(Some(hold.since)), &hold.id);
             all.push(Concern::stopping("held", format!("held for {age}: {why}. See `outcrop diff {name}`; to release it: outcrop approve {name} {id}")));
         }
-        all.extend(self.lock.as_ref().map(|lock| match (self.lock_abandoned, self.reads_wait) {
-            (true, _) => Concern::new(
-                Severity::Doubtful,
-                "old lock",
-                format!(
-                    "{}; if that job is dead, run `terraform force-unlock` in the stack",
-                    holder(lock)
-                ),
-            ),
-            (_, true) => Concern::new(
-                Severity::Passing,
-                "applying",
-                format!("being applied, and reads wait for that: {}", holder(lock)),
-            ),
-            _ => Concern::new(
-                Severity::Passing,
-                "applying",
-                format!("being applied: {}", holder(lock)),
-            ),
-        }));
+        if let Some(holder) = self.lock.as_ref().map(holder) {
+            let applying = |text| Concern::new(Severity::Passing, "applying", text);
+            all.push(if self.lock_abandoned {
+                let advice = "if that job is dead, run `terraform force-unlock` in the stack";
+                Concern::new(Severity::Doubtful, "old lock", format!("{holder}; {advice}"))
+            } else if self.reads_wait {
+                applying(format!("being applied, and reads wait for that: {holder}"))
+            } else {
+                applying(format!("being applied: {holder}"))
+            });
+        }
         if self.newly_tainted > 0 {
             let text = format!(
                 "a release came with newly tainted resources ({}), so its apply failed and its outputs may be half updated. Apply the stack again",

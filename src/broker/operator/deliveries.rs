@@ -105,8 +105,7 @@ impl Operator<'_> {
     /// not drop it as a repeat. Waits a while for the result.
     /// Calls with the same `once` are one replay.
     pub async fn replay(&self, id: &str, once: Option<&str>) -> Result<DeliveryDetail, Refusal> {
-        let own_id =
-            once.map(|key| format!("msg_{:.32}", crate::digest::of(format!("{id} {key}"))));
+        let own_id = once.map(|key| Message::id_from(&format!("{id} {key}")));
         if let Ok(earlier) = self.delivery(own_id.as_deref().unwrap_or_default()).await {
             return Ok(earlier);
         }
@@ -134,15 +133,8 @@ impl Operator<'_> {
             other => other,
         };
         let message = Message::new(&consumer, &trigger, subject);
-        self.request(
-            Message {
-                replay_of: Some(id.to_owned()),
-                id: own_id.unwrap_or(message.id.clone()),
-                ..message
-            },
-            EventKind::Replay,
-        )
-        .await
+        let (replay_of, id) = (Some(id.to_owned()), own_id.unwrap_or(message.id.clone()));
+        self.request(Message { replay_of, id, ..message }, EventKind::Replay).await
     }
 
     /// Ends a pause, and every other wait that the endpoint caused.

@@ -7,12 +7,10 @@ use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
 use super::Operator;
-use crate::broker::producers::Enrolled;
-use crate::broker::reads::Query;
+use super::lookups::LastRelease;
 use crate::broker::refusal::{Doubt, Refusal};
 use crate::guard::{Outputs, Reason, Shareable};
 use crate::policy::Grant;
-use crate::release::Head;
 use crate::store::Previous;
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
@@ -52,20 +50,13 @@ impl Operator<'_> {
         from: Option<u64>,
         to: Option<u64>,
     ) -> Result<Diff, Refusal> {
-        let enrolled = self.enrolled(producer)?;
-        let head = self
-            .parts
-            .reads
-            .confirmed(enrolled, Query { allow_stale: true, ..Query::fresh() })
-            .await?
-            .head;
-        self.diff_at(enrolled, &head, from, to).await
+        self.diff_of(&self.last_release(producer).await?, from, to).await
     }
 
-    pub(super) async fn diff_at(
+    /// As [`Self::diff`], without another check of the source.
+    pub async fn diff_of(
         &self,
-        enrolled: &Enrolled,
-        head: &Head,
+        LastRelease { enrolled, head }: &LastRelease,
         from: Option<u64>,
         to: Option<u64>,
     ) -> Result<Diff, Refusal> {
@@ -121,12 +112,7 @@ impl Operator<'_> {
     }
 
     async fn outputs(&self, producer: &str, release: u64) -> Result<Outputs, Refusal> {
-        Ok(self
-            .parts
-            .heads
-            .release(producer, release)
-            .await?
-            .ok_or(Refusal::NoSuchRelease)?
-            .outputs)
+        let release = self.parts.heads.release(producer, release).await?;
+        Ok(release.ok_or(Refusal::NoSuchRelease)?.outputs)
     }
 }

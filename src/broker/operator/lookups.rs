@@ -5,7 +5,6 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 
 use super::Operator;
-use super::diffs::Diff;
 use crate::broker::producers::Enrolled;
 use crate::broker::reads::Query;
 use crate::broker::refusal::Refusal;
@@ -18,8 +17,8 @@ const UNUSED_AFTER: SignedDuration = SignedDuration::from_hours(30 * 24);
 
 /// A producer's last release.
 pub struct LastRelease {
-    enrolled: Arc<Enrolled>,
-    head: Arc<Head>,
+    pub(super) enrolled: Arc<Enrolled>,
+    pub(super) head: Arc<Head>,
 }
 
 impl LastRelease {
@@ -30,6 +29,13 @@ impl LastRelease {
     pub fn view(&self) -> View<'_> {
         let view = |outputs| Grant::everything().view(&self.enrolled.policy, outputs);
         self.head.outputs().map(view).unwrap_or_default()
+    }
+
+    /// The shared ones, and then the withheld ones.
+    pub fn outputs(&self) -> impl Iterator<Item = (&str, Result<&Shareable, Reason>)> {
+        let View { shared, withheld } = self.view();
+        let shared = shared.into_iter().map(|(name, output)| (name, Ok(output)));
+        shared.chain(withheld.into_iter().map(|(name, why)| (name, Err(why))))
     }
 }
 
@@ -58,16 +64,6 @@ impl Operator<'_> {
         Ok(LastRelease { head: self.parts.reads.confirmed(&enrolled, query).await?.head, enrolled })
     }
 
-    /// As [`Self::diff`], without another check of the source.
-    pub async fn diff_of(
-        &self,
-        last: &LastRelease,
-        from: Option<u64>,
-        to: Option<u64>,
-    ) -> Result<Diff, Refusal> {
-        self.diff_at(&last.enrolled, &last.head, from, to).await
-    }
-
     /// The shared outputs of the last release that a consumer is granted, each with whether it is
     /// a string. No source is checked.
     pub fn granted_outputs(&self, consumer: &Consumer, producer: &str) -> Vec<(String, bool)> {
@@ -93,10 +89,7 @@ impl Operator<'_> {
         for enrolled in self.producers() {
             let producer = &enrolled.policy.name;
             let last = LastRelease { enrolled: enrolled.clone(), head: enrolled.tracked.head() };
-            let View { shared, withheld } = last.view();
-            let shared = shared.into_iter().map(|(name, output)| (name, Ok(output)));
-            let withheld = withheld.into_iter().map(|(name, why)| (name, Err(why)));
-            for (name, value) in shared.chain(withheld) {
+            for (name, value) in last.outputs() {
                 let holds = |output: &Shareable| {
                     let json = output.value().get().to_lowercase();
                     json.contains(&plain) || json.contains(escaped)

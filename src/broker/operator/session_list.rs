@@ -33,8 +33,7 @@ impl Operator<'_> {
         let found =
             self.sessions_by_digest().await?.into_iter().find(|(_, session)| session.id == id);
         let (digest, session) = found.ok_or(Refusal::NoSuchSession)?;
-        self.parts.store.end_session(&digest).await?;
-        self.parts.config.forget_session_tokens();
+        super::sessions::end(&self.parts.store, &self.parts.config, &digest).await?;
         Ok(session)
     }
 

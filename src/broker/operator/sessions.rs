@@ -131,7 +131,7 @@ impl Sessions {
     }
 
     pub async fn sign_out(&self, key: &str) -> Result<(), Refusal> {
-        self.end(&SessionKind::Console.digest(key)).await
+        end(&self.store, &self.config, &SessionKind::Console.digest(key)).await
     }
 
     pub async fn trade(&self, caller: &Caller) -> Result<SessionToken, Refusal> {
@@ -153,13 +153,7 @@ impl Sessions {
 
     pub async fn end_own(&self, caller: &Caller) -> Result<(), Refusal> {
         caller.session.as_ref().ok_or(Refusal::NoSuchSession)?;
-        self.end(&SessionKind::Token.digest(&caller.token)).await
-    }
-
-    async fn end(&self, digest: &str) -> Result<(), Refusal> {
-        self.store.end_session(digest).await?;
-        self.config.forget_session_tokens();
-        Ok(())
+        end(&self.store, &self.config, &SessionKind::Token.digest(&caller.token)).await
     }
 
     /// Where a login from the command line starts, if the policy allows one.
@@ -241,6 +235,12 @@ impl Sessions {
         let provider = Provider::discover(&self.http, &self.providers, issuer, client, callback);
         Ok((provider.await.map_err(provider_failed)?, client))
     }
+}
+
+pub(super) async fn end(store: &Store, config: &Config, digest: &str) -> Result<(), Refusal> {
+    store.end_session(digest).await?;
+    config.forget_session_tokens();
+    Ok(())
 }
 
 fn code_digest(code: &str, challenge: &str) -> String {

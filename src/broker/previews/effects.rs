@@ -87,20 +87,13 @@ impl Previews {
         session: &Session,
         id: Option<PreviewId>,
     ) -> Result<Effects, Refusal> {
-        let (preview, active) =
-            (self.load(id.ok_or(Refusal::NoSuchPreview)?).await?, self.config.active());
-        let (mut stacks, producer) =
-            (self.stacks(&active, &preview).await?, preview.producer().to_owned());
+        let preview = self.load(id.ok_or(Refusal::NoSuchPreview)?).await?;
+        let (active, producer) = (self.config.active(), preview.producer().to_owned());
+        let mut stacks = self.stacks(&active, &preview).await?;
         stacks
             .sort_by(|one, other| (one.depth, &one.consumer).cmp(&(other.depth, &other.consumer)));
-        let is_pipeline = active
-            .producers
-            .get(&producer)
-            .is_some_and(|it| it.policy.is_written_by(&session.caller.principal));
-        for other in stacks
-            .iter_mut()
-            .filter(|it| !is_pipeline && !session.caller.remit.has_consumer(&it.consumer))
-        {
+        let remit = session.remit_below(&active, &producer);
+        for other in stacks.iter_mut().filter(|it| !remit.has_consumer(&it.consumer)) {
             *other = StackEffect {
                 consumer: ANOTHER_TEAMS.into(),
                 depth: other.depth,
@@ -165,16 +158,9 @@ impl Previews {
                     producer: producer.clone(),
                     outputs: outputs.clone(),
                 };
-                let id = format!(
-                    "msg_{:.32}",
-                    crate::digest::of(format!(
-                        "{} {consumer} {} {inputs_at:?}",
-                        preview.id, trigger.name
-                    ))
-                );
-                writes
-                    .enqueue(&Message { id, ..Message::new(consumer, &trigger.name, subject) })
-                    .await?;
+                let seed = format!("{} {consumer} {} {inputs_at:?}", preview.id, trigger.name);
+                let message = Message::new(consumer, &trigger.name, subject);
+                writes.enqueue(&Message { id: Message::id_from(&seed), ..message }).await?;
             }
         }
         writes.commit().await?;

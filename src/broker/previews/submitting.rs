@@ -74,29 +74,16 @@ impl Previews {
     /// For a caller who is known to be the producer's pipeline or operator, or [`Self::stack_for`] it.
     pub fn rules(&self, producer: &str) -> GuardRules {
         let active = self.config.active();
-        let Some(Enrolled { policy, tracked, .. }) =
-            active.producers.get(producer).map(AsRef::as_ref)
-        else {
-            return GuardRules::default();
-        };
+        let Some(enrolled) = active.producers.get(producer) else { return GuardRules::default() };
+        let rules = &enrolled.policy.rules;
         let texts =
             |patterns: &Patterns| patterns.iter().map(|it| it.as_str().to_owned()).collect();
-        let (head, mut withheld) =
-            (tracked.head(), tracked.held_outputs().unwrap_or_default().withheld().clone());
-        let names = head
-            .outputs()
-            .into_iter()
-            .flat_map(|it| it.withheld().keys())
-            .chain(head.record.withdrawn.keys());
-        withheld.extend(
-            names.filter_map(|name| Some((name.clone(), head.forbids(&policy.rules, name)?))),
-        );
         GuardRules {
             producer: Some(producer.to_owned()),
-            withhold: texts(&policy.rules.withhold),
-            trust: texts(&policy.rules.trust),
-            strict: policy.rules.mode == Mode::Strict,
-            withheld,
+            withhold: texts(&rules.withhold),
+            trust: texts(&rules.trust),
+            strict: rules.mode == Mode::Strict,
+            withheld: withheld(enrolled),
         }
     }
 
@@ -191,7 +178,7 @@ impl Previews {
         let (active, mut outputs) = (self.config.active(), Outputs::default());
         let summary = match (active.producers.get(stack), plan.counts, plan.outputs) {
             (Some(producer), Some(counts), Some(planned)) => {
-                outputs = read(&planned, &self.rules(stack))?;
+                outputs = read(&planned, producer)?;
                 Summary::of(
                     &mut outputs,
                     planned.unknown,
@@ -231,8 +218,18 @@ impl Previews {
     }
 }
 
+/// What the server withholds already, of the release or of a state that is held.
+fn withheld(Enrolled { policy, tracked, .. }: &Enrolled) -> BTreeMap<String, Reason> {
+    let head = tracked.head();
+    let mut withheld = tracked.held_outputs().unwrap_or_default().withheld().clone();
+    let released = head.outputs().into_iter().flat_map(|it| it.withheld().keys());
+    let names = released.chain(head.record.withdrawn.keys());
+    withheld.extend(names.filter_map(|it| Some((it.clone(), head.forbids(&policy.rules, it)?))));
+    withheld
+}
+
 /// The caller's guard has seen the whole plan. This one, with only the outputs, would judge worse.
-fn read(planned: &PlannedOutputs, known: &GuardRules) -> Result<Outputs, Refusal> {
+fn read(planned: &PlannedOutputs, producer: &Enrolled) -> Result<Outputs, Refusal> {
     let state = format!(r#"{{"version":4,"outputs":{}}}"#, planned.shared);
     let screened = guard::screen(
         state.as_bytes(),
@@ -244,6 +241,6 @@ fn read(planned: &PlannedOutputs, known: &GuardRules) -> Result<Outputs, Refusal
         .map_err(|error| Refusal::BadPlan(format!("`outputs` cannot be read: {error}")))?
         .outputs;
     planned.withheld.iter().for_each(|(name, reason)| outputs.note_withheld(name, *reason));
-    known.withheld.iter().for_each(|(name, reason)| _ = outputs.withhold(name, *reason));
+    withheld(producer).iter().for_each(|(name, reason)| _ = outputs.withhold(name, *reason));
     Ok(outputs)
 }

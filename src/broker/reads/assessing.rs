@@ -34,11 +34,9 @@ impl Reads {
         let active = self.config.active();
         let enrolled = active.producers.get(producer).ok_or(Refusal::NoSuchProducer)?;
         let mut impact = Impact::of(&active.policy, &enrolled.policy, head.outputs(), planned);
-        let (caller, consumers) = (&session.caller, impact.consumers.iter_mut());
-        if !enrolled.policy.is_written_by(&caller.principal) {
-            for other in consumers.filter(|consumer| !caller.remit.has_consumer(&consumer.name)) {
-                (other.name, other.triggers) = (crate::policy::ANOTHER_TEAMS.into(), Vec::new());
-            }
+        let remit = session.remit_below(&active, producer);
+        for other in impact.consumers.iter_mut().filter(|it| !remit.has_consumer(&it.name)) {
+            (other.name, other.triggers) = (crate::policy::ANOTHER_TEAMS.into(), Vec::new());
         }
         Ok(Assessment { producer: producer.to_owned(), release: head.number(), freshness, impact })
     }

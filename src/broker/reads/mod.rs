@@ -35,6 +35,12 @@ use super::wakeups::Wakeups;
 use crate::auth::Caller;
 use crate::store::Store;
 
+impl Session {
+    pub fn require_consumer(&self) -> Result<(), Refusal> {
+        if self.caller.consumers.is_empty() { Err(Refusal::Forbidden) } else { Ok(()) }
+    }
+}
+
 pub struct Reads {
     config: Arc<Config>,
     heads: Arc<Heads>,
@@ -170,9 +176,7 @@ impl Reads {
 
     /// The producers that the caller may read, as last seen. No source is checked.
     pub fn readable(&self, session: &Session) -> Result<Vec<Arc<Enrolled>>, Refusal> {
-        if session.caller.consumers.is_empty() {
-            return Err(Refusal::Forbidden);
-        }
+        session.require_consumer()?;
         let granted = session
             .active
             .producers

@@ -96,11 +96,8 @@ impl Reads {
             return Vec::new();
         };
         let mut broken = BrokenGrant::in_head(&active.readership.consumers(producer), policy, head);
-        if !policy.is_written_by(&session.caller.principal) {
-            for one in &mut broken {
-                one.consumers = session.caller.remit.named(&one.consumers);
-            }
-        }
+        let remit = session.remit_below(&active, producer);
+        broken.iter_mut().for_each(|one| one.consumers = remit.named(&one.consumers));
         broken
     }
 

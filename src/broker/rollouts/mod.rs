@@ -27,7 +27,7 @@ use super::producers::{Enrolled, Heads};
 use super::refusal::Refusal;
 use super::wakeups::Wakeups;
 use crate::analysis::wave::Reached;
-use crate::policy::{Consumer, Grant};
+use crate::policy::{Consumer, Grant, Remit};
 use crate::release::Head;
 use crate::store::{PlanReport, Store, StoreError};
 
@@ -51,6 +51,14 @@ pub struct QuietPlan {
 }
 
 impl Session {
+    /// Whose names the caller may learn among the stacks below a producer. Its own pipeline learns all.
+    pub(super) fn remit_below(&self, active: &Active, producer: &str) -> Remit {
+        match active.producers.get(producer) {
+            Some(it) if it.policy.is_written_by(&self.caller.principal) => Remit::everything(),
+            _ => self.caller.remit.clone(),
+        }
+    }
+
     /// The producer whose state a caller's plan is of. Empty if its consumers write none.
     pub(super) fn own_stack(&self, named: Option<String>) -> Result<String, Refusal> {
         let consumers = &self.caller.consumers;

@@ -9,8 +9,7 @@ use super::survey::{Evidence, Link, Survey, Wave};
 use crate::analysis::wave::Reached;
 use crate::broker::config::Session;
 use crate::broker::refusal::Refusal;
-use crate::policy::ANOTHER_TEAMS;
-use crate::policy::Consumer;
+use crate::policy::{ANOTHER_TEAMS, Consumer};
 use crate::store::{StoreError, Traffic};
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
@@ -104,7 +103,7 @@ impl Rollouts {
         held: bool,
     ) -> Result<Rollout, Refusal> {
         let active = self.config.active();
-        let (producer, enrolled) =
+        let (producer, _) =
             active.producers.get_key_value(producer).ok_or(Refusal::NoSuchProducer)?;
         let mut survey = Survey::wide(self, &active).await?;
         let release = survey.head(producer).release.clone();
@@ -126,18 +125,12 @@ impl Rollouts {
         }
         stacks
             .sort_by(|one, other| (one.depth, &one.consumer).cmp(&(other.depth, &other.consumer)));
-        let remit = &session.caller.remit;
-        for stack in
-            stacks.iter_mut().filter(|_| !enrolled.policy.is_written_by(&session.caller.principal))
-        {
-            let consumers = stack
-                .waits_for
-                .iter_mut()
-                .chain([&mut stack.consumer])
-                .filter(|name| !remit.has_consumer(name));
-            consumers
-                .chain(stack.behind.iter_mut().filter(|name| !remit.has_producer(name)))
-                .for_each(|name| *name = ANOTHER_TEAMS.into());
+        let remit = session.remit_below(&active, producer);
+        for Stack { consumer, waits_for, behind, .. } in &mut stacks {
+            let consumers = waits_for.iter_mut().chain([consumer]);
+            let consumers = consumers.filter(|name| !remit.has_consumer(name));
+            let producers = behind.iter_mut().filter(|name| !remit.has_producer(name));
+            consumers.chain(producers).for_each(|name| *name = ANOTHER_TEAMS.into());
         }
         Ok(Rollout {
             producer: producer.clone(),
