@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use reqwest::{Client, ClientBuilder, Response, redirect};
+use url::Url;
 
 use crate::address;
 
@@ -33,6 +34,15 @@ impl Resolve for FilteringResolver {
             Ok(Box::new(found.into_iter()) as Addrs)
         })
     }
+}
+
+/// `root` with more path segments, each of them escaped.
+pub fn below(root: &Url, segments: impl IntoIterator<Item: AsRef<str>>) -> Url {
+    let mut url = root.clone();
+    if let Ok(mut path) = url.path_segments_mut() {
+        path.pop_if_empty().extend(segments);
+    }
+    url
 }
 
 /// Describes a failed request without its URL, which can hold a secret.

@@ -108,11 +108,7 @@ impl KeyServices {
     }
 
     fn post(&self, root: &Url, path: &str) -> RequestBuilder {
-        let mut url = root.clone();
-        if let Ok(mut segments) = url.path_segments_mut() {
-            segments.pop_if_empty().extend(path.split('/'));
-        }
-        self.tokens.http.post(url).timeout(TIMEOUT)
+        self.tokens.http.post(http::below(root, path.split('/'))).timeout(TIMEOUT)
     }
 }
 

@@ -13,7 +13,7 @@ use url::Url;
 
 use super::client_tls::Clients;
 use super::kubeconfig::{self, Entry};
-use super::secret;
+use super::{http, secret};
 use crate::address;
 use crate::policy::{KubernetesAccess, Secret};
 
@@ -45,12 +45,9 @@ impl Clusters {
     ) -> Result<RequestBuilder, String> {
         let (cluster, user) = surroundings(access).await?;
         let url = access.host.clone().or_else(|| Url::parse(cluster.text("server")?).ok());
-        let mut url = url
+        let url = url
             .filter(|url| address::is_protected(url) && !address::names_forbidden_address(url))
             .ok_or("the API server's address must be https, and not link-local")?;
-        if let Ok(mut segments) = url.path_segments_mut() {
-            segments.pop_if_empty().extend(path);
-        }
         let plugin = Entry { fields: self.ask_plugin(&user).await?, ..Entry::default() };
         let answered = |key| plugin.text(key).map(str::to_owned);
         let [certificate, key] =
@@ -69,7 +66,7 @@ impl Clusters {
             .clients
             .with_pem(&roots.unwrap_or_default(), &identity)
             .await?
-            .request(method, url)
+            .request(method, http::below(&url, path))
             .timeout(TIMEOUT);
         Ok(token.into_iter().fold(request, |request, token| request.bearer_auth(token.trim())))
     }

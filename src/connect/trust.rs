@@ -4,9 +4,7 @@ use std::sync::LazyLock;
 
 use reqwest::Certificate;
 
-pub const VARIABLE: &str = "OUTCROP_CA_FILE";
-
-static FOR_ALL: LazyLock<Result<Vec<u8>, String>> = LazyLock::new(|| read(VARIABLE));
+static FOR_ALL: LazyLock<Result<Vec<u8>, String>> = LazyLock::new(|| read("OUTCROP_CA_FILE"));
 static FOR_AWS: LazyLock<Result<Vec<u8>, String>> = LazyLock::new(|| read("AWS_CA_BUNDLE"));
 
 /// Fails if the variable names a file that is of no use.

@@ -118,6 +118,10 @@ impl S3 {
         }
     }
 
+    async fn history(&self, key: &str) -> Result<History> {
+        Ok(self.histories(key).await?.remove(key).unwrap_or_default())
+    }
+
     /// The newest version. `None` if there is none, or someone else has deleted their own.
     async fn newest(&self, key: &str, history: &History) -> Result<Option<Seen>> {
         let Some(version) = history.versions.first() else { return Ok(None) };
@@ -203,7 +207,7 @@ impl S3 {
                 _ => {}
             }
         }
-        let history = self.histories(key).await?.remove(key).unwrap_or_default();
+        let history = self.history(key).await?;
         if !history.is_deleted && !history.versions.is_empty() {
             return Err(MirrorError::Failed("S3: someone else has just written the object".into()));
         }
@@ -231,10 +235,7 @@ impl MirrorStore for S3 {
             let Some(slot) = limits::slot(&self.layout, key) else { continue };
             let newest = match self.newest(key, history).await {
                 // The version may have been deleted since it was listed.
-                Err(MirrorError::Again(..)) => {
-                    self.newest(key, &self.histories(key).await?.remove(key).unwrap_or_default())
-                        .await?
-                }
+                Err(MirrorError::Again(..)) => self.newest(key, &self.history(key).await?).await?,
                 newest => newest?,
             };
             if let Some(Seen { digest, outputs, is_marked, is_a_stacks_own: false, .. }) = newest {
@@ -246,7 +247,7 @@ impl MirrorStore for S3 {
     }
 
     async fn find(&self, key: &str) -> Result<Option<Found>> {
-        let history = self.histories(key).await?.remove(key).unwrap_or_default();
+        let history = self.history(key).await?;
         let Some(seen) = self.newest(key, &history).await? else { return Ok(None) };
         if seen.is_a_stacks_own {
             return Err(MirrorError::Failed(format!(

@@ -21,7 +21,6 @@ const SCOPE: &str = "https://storage.azure.com/.default";
 const NEEDS: &str =
     "the role Storage Blob Data Reader, a valid access key, or a SAS with read and list permission";
 
-#[derive(Clone)]
 pub struct Blobs {
     http: reqwest::Client,
     tokens: Tokens,
@@ -79,10 +78,7 @@ impl Blobs {
         // Only a form takes `+` for a space.
         url.set_query(url.query().map(|query| query.replace('+', "%20")).as_deref());
         let response = self.send(source, Method::GET, url, HeaderMap::new()).await?;
-        if response.status() != 200 {
-            return Err(web::refusal(&response, NEEDS));
-        }
-        let document = web::document(response).await?;
+        let document = web::document(web::accepted(response, NEEDS)?).await?;
         let page: Enumeration =
             quick_xml::de::from_reader(document.as_slice()).map_err(|_| web::unexpected())?;
         let files = page.blobs.blob.into_iter();

@@ -17,7 +17,6 @@ const NEEDS: &str = "storage.objects.get and storage.objects.list";
 /// How often an object may be replaced between a look at it and its download.
 const ATTEMPTS: usize = 3;
 
-#[derive(Clone)]
 pub struct Buckets {
     http: reqwest::Client,
     google: Google,
@@ -72,11 +71,8 @@ impl Buckets {
     ) -> Result<Page> {
         let query = [("prefix", Some(prefix)), ("pageToken", token.as_deref())];
         let response = web::send(self.request(source, None).await?.query(&query)).await?;
-        let page: Objects = match response.status().as_u16() {
-            200 => web::json(response).await?,
-            404 => return Err(SourceError::Unavailable("there is no such bucket".into())),
-            _ => return Err(web::refusal(&response, NEEDS)),
-        };
+        let no_bucket = || SourceError::Unavailable("there is no such bucket".into());
+        let page: Objects = web::json(web::found(response, NEEDS)?.ok_or_else(no_bucket)?).await?;
         if page.kind != "storage#objects" {
             return Err(web::unexpected());
         }
@@ -86,8 +82,8 @@ impl Buckets {
 
     async fn get(&self, source: &GcsSource, key: &str, known: Option<&str>) -> Result<Fetched> {
         for _ in 0..ATTEMPTS {
-            let Some(response) = found(web::send(self.request(source, Some(key)).await?).await?)?
-            else {
+            let response = web::send(self.request(source, Some(key)).await?).await?;
+            let Some(response) = web::found(response, NEEDS)? else {
                 return Ok(Fetched::Missing);
             };
             let metadata: Metadata = web::json(response).await?;
@@ -118,7 +114,7 @@ impl Buckets {
         let request = self.request(source, Some(key)).await?.query(&query);
         // Google refuses a key for an object that has none, as a lock never does.
         if metadata.customer_encryption.is_none() {
-            return found(web::send(request).await?);
+            return web::found(web::send(request).await?, NEEDS);
         }
         let kept = source.encryption_key.as_ref().ok_or_else(|| {
             SourceError::Denied("it has a customer-supplied key: give `encryption_key`".into())
@@ -127,7 +123,7 @@ impl Buckets {
             response if response.status() == 400 => {
                 Err(SourceError::Denied(format!("{kept} is not the object's encryption key")))
             }
-            response => found(response),
+            response => web::found(response, NEEDS),
         }
     }
 
@@ -136,14 +132,6 @@ impl Buckets {
         let url = web::below(&source.endpoint, ["b", &source.bucket, "o"].into_iter().chain(key))?;
         let token = Box::pin(self.google.token(&source.access)).await?;
         Ok(self.http.get(url).bearer_auth(token.expose_secret()))
-    }
-}
-
-fn found(response: Response) -> Result<Option<Response>> {
-    match response.status().as_u16() {
-        200 => Ok(Some(response)),
-        404 => Ok(None),
-        _ => Err(web::refusal(&response, NEEDS)),
     }
 }
 

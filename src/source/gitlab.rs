@@ -21,10 +21,7 @@ pub async fn lock(clients: &Clients, source: &HttpSource) -> Result<Option<Lock>
         request = request.bearer_auth(web::credential(kept).await?.expose_secret());
     }
     let response = web::send(super::http::with_headers(request, source).await?).await?;
-    if response.status() != 200 {
-        return Err(web::refusal(&response, NEEDS));
-    }
-    let answer: Value = web::json(response).await?;
+    let answer: Value = web::json(web::accepted(response, NEEDS)?).await?;
     if answer.get("errors").is_some() || !answer["data"].is_object() {
         return Err(web::unexpected());
     }

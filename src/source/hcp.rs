@@ -130,14 +130,9 @@ impl Workspaces {
     async fn resource(&self, source: &HcpSource, path: &[&str]) -> Result<Option<Value>> {
         let url = web::below(&self.api(source).await?, path.iter().copied())?;
         let response = get(&self.http, source, url).await?;
-        match response.status().as_u16() {
-            200 => {
-                let mut document: Value = web::json(response).await?;
-                Ok(Some(document.get_mut("data").ok_or_else(web::unexpected)?.take()))
-            }
-            404 => Ok(None),
-            _ => Err(web::refusal(&response, NEEDS)),
-        }
+        let Some(response) = web::found(response, NEEDS)? else { return Ok(None) };
+        let mut document: Value = web::json(response).await?;
+        Ok(Some(document.get_mut("data").ok_or_else(web::unexpected)?.take()))
     }
 }
 

@@ -67,11 +67,8 @@ async fn parts(
         source.suffix, source.workspace
     );
     let request = get(clusters, source, &["api", "v1"], &["secrets"]).await?;
-    let response =
-        web::send(request.query(&[("labelSelector", labels)]).header("accept", accept)).await?;
-    if response.status() != 200 {
-        return Err(web::refusal(&response, NEEDS));
-    }
+    let request = request.query(&[("labelSelector", labels)]).header("accept", accept);
+    let response = web::accepted(web::send(request).await?, NEEDS)?;
     let number = |secret: &Secret| match secret.metadata.name.strip_prefix(&source.name())? {
         "" => Some(0),
         rest => rest.strip_prefix("-part-")?.parse::<u32>().ok(),
@@ -90,12 +87,8 @@ pub async fn lock(clusters: &Clusters, source: &KubernetesSource) -> Result<Opti
         &["leases", &format!("lock-{}", source.name())],
     )
     .await?;
-    let response = web::send(request).await?;
-    let lease: Value = match response.status().as_u16() {
-        200 => web::json(response).await?,
-        404 => return Ok(None),
-        _ => return Err(web::refusal(&response, NEEDS)),
-    };
+    let Some(response) = web::found(web::send(request).await?, NEEDS)? else { return Ok(None) };
+    let lease: Value = web::json(response).await?;
     let document =
         lease["metadata"]["annotations"]["app.terraform.io/lock-info"].as_str().unwrap_or_default();
     Ok(lease["spec"]["holderIdentity"]

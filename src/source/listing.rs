@@ -3,11 +3,10 @@
 use std::io::ErrorKind;
 use std::path::Path;
 
-use super::{Result, SourceError, Sources, local};
-use crate::connect::aws;
+use super::{Result, SourceError, Sources, local, s3};
 use crate::policy::{S3Source, Scope, Source};
 
-pub(super) const MAX_OBJECTS: usize = 500_000;
+const MAX_OBJECTS: usize = 500_000;
 
 /// Keys, each with a version that changes when its contents do.
 pub type Listing = Vec<(String, String)>;
@@ -47,23 +46,21 @@ impl Sources {
 
     async fn list_s3(&self, source: &S3Source, prefix: &str) -> Result<Listing> {
         let client = self.aws.s3(&source.access, source.use_path_style).await;
-        let cannot = |why: &str| format!("cannot list s3://{}/{prefix}: {why}", source.bucket);
+        let attempt = format!("list s3://{}/{prefix}", source.bucket);
         let (mut listing, mut token) = (Listing::new(), None);
         loop {
             let request = client.list_objects_v2().bucket(&source.bucket).prefix(prefix);
+            let page = Box::pin(request.set_continuation_token(token).send()).await;
             let page =
-                Box::pin(request.set_continuation_token(token).send()).await.map_err(|error| {
-                    match aws::denial(&error, "s3:ListBucket") {
-                        Some(why) => SourceError::Denied(cannot(&why)),
-                        None => SourceError::Unavailable(cannot(&aws::describe(&error))),
-                    }
-                })?;
+                page.map_err(|error| s3::failure(&error, "s3:ListBucket").during(&attempt))?;
             let objects = page.contents.unwrap_or_default().into_iter();
             listing.extend(objects.filter_map(|object| Some((object.key?, object.e_tag?))));
             check_size(&listing)?;
             token = match (page.is_truncated, page.next_continuation_token) {
                 (Some(true), None) => {
-                    return Err(SourceError::Unavailable(cannot("the listing broke off")));
+                    return Err(
+                        SourceError::Unavailable("the listing broke off".into()).during(&attempt)
+                    );
                 }
                 (Some(true), token) => token,
                 _ => return Ok(listing),
@@ -88,7 +85,7 @@ where
     }
 }
 
-pub(super) fn check_size(listing: &Listing) -> Result<()> {
+fn check_size(listing: &Listing) -> Result<()> {
     match listing.len() {
         ..=MAX_OBJECTS => Ok(()),
         _ => Err(SourceError::Unavailable(

@@ -20,7 +20,6 @@ const UNUSED_POOL_LIFETIME: Duration = Duration::from_secs(600);
 /// With row security off, a policy that would hide the state is an error and not an empty answer.
 const SESSION: &str = "SET default_transaction_read_only = on; SET row_security = off";
 
-#[derive(Clone)]
 pub struct Databases {
     /// By the digest of the connection string.
     pools: Cache<String, PgPool>,

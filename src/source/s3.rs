@@ -35,16 +35,9 @@ pub async fn fetch(aws: &Aws, source: &S3Source, known: Option<&str>) -> Result<
     let needs = "s3:GetObject, kms:Decrypt if the object has a KMS key, and s3:ListBucket if it may be missing";
     let (bucket, key, customer_key) = (&source.bucket, &source.key, customer_key(source).await?);
     let (is_conditional, has_customer_key) = (known.is_some(), customer_key.is_some());
-    Question { bucket, key, is_conditional, has_customer_key, needs }.interpret(
-        get(
-            aws,
-            source,
-            key,
-            known.map_or(Wanted::Current, Wanted::OtherThan),
-            customer_key.as_ref(),
-        )
-        .await,
-    )
+    let wanted = known.map_or(Wanted::Current, Wanted::OtherThan);
+    let answer = get(aws, source, key, wanted, customer_key.as_ref()).await;
+    Question { bucket, key, is_conditional, has_customer_key, needs }.interpret(answer)
 }
 
 pub async fn versions(aws: &Aws, source: &S3Source, lock: &Lock) -> Result<Vec<Version>> {
@@ -52,13 +45,8 @@ pub async fn versions(aws: &Aws, source: &S3Source, lock: &Lock) -> Result<Vec<V
     let request = client.list_object_versions().bucket(&source.bucket).prefix(&source.key);
     // The state's own key sorts before every other with this prefix, its lock's among them.
     let page = Box::pin(request.max_keys(VERSIONS_LISTED).send()).await.map_err(|error| {
-        let cannot = |why| {
-            format!("cannot list the versions of s3://{}/{}: {why}", source.bucket, source.key)
-        };
-        match aws::denial(&error, "s3:ListBucketVersions") {
-            Some(why) => SourceError::Denied(cannot(why)),
-            None => SourceError::Unavailable(cannot(aws::describe(&error))),
-        }
+        let attempt = format!("list the versions of s3://{}/{}", source.bucket, source.key);
+        failure(&error, "s3:ListBucketVersions").during(&attempt)
     })?;
     let is_ours = |key: Option<&str>| key == Some(&source.key);
     let deletions = page.delete_markers().iter().filter(|marker| is_ours(marker.key()));
@@ -121,16 +109,23 @@ async fn lock_item(aws: &Aws, source: &S3Source) -> Result<Option<Lock>> {
         aws.dynamodb(&source.access).await.get_item().table_name(table).consistent_read(true);
     let id = AttributeValue::S(format!("{}/{}", source.bucket, source.key));
     let answer = Box::pin(request.key("LockID", id).send()).await.map_err(|error| {
-        let cannot = |why| format!("cannot read the lock table {table}: {why}");
-        match aws::denial(&error, "dynamodb:GetItem") {
-            Some(why) => SourceError::Denied(cannot(why)),
-            None => SourceError::Unavailable(cannot(aws::describe(&error))),
-        }
+        failure(&error, "dynamodb:GetItem").during(&format!("read the lock table {table}"))
     })?;
     Ok(answer.item.and_then(|item| {
         let document = item.get("Info").and_then(|info| info.as_s().ok());
         Lock::parse(document.map_or(&[][..], String::as_bytes), None)
     }))
+}
+
+/// `needs` names the permission.
+pub fn failure<E>(error: &SdkError<E>, needs: &str) -> SourceError
+where
+    E: ProvideErrorMetadata + std::error::Error + 'static,
+{
+    match aws::denial(error, needs) {
+        Some(why) => SourceError::Denied(why),
+        None => SourceError::Unavailable(aws::describe(error)),
+    }
 }
 
 /// The key of SSE-C, as its headers carry it.

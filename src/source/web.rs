@@ -66,6 +66,16 @@ pub fn refusal(response: &Response, needs: &str) -> SourceError {
     }
 }
 
+/// Only a 200 will do.
+pub fn accepted(response: Response, needs: &str) -> Result<Response> {
+    if response.status() == 200 { Ok(response) } else { Err(refusal(&response, needs)) }
+}
+
+/// The same, with `None` for a 404.
+pub fn found(response: Response, needs: &str) -> Result<Option<Response>> {
+    (response.status() != 404).then(|| accepted(response, needs)).transpose()
+}
+
 pub async fn document(response: Response) -> Result<Vec<u8>> {
     let body = http::bounded_body(response, MAX_DOCUMENT_BYTES);
     let body = tokio::time::timeout(LONGEST_SILENCE * 4, body).await.map_err(|_| silence())?;
@@ -93,14 +103,10 @@ pub fn time(response: &Response, name: &str) -> Option<Timestamp> {
 /// `root` with more path segments, each of which stays one segment whatever it holds.
 pub fn below<'a>(root: &Url, segments: impl IntoIterator<Item = &'a str>) -> Result<Url> {
     let segments: Vec<_> = segments.into_iter().collect();
-    let mut url = root.clone();
-    match url.path_segments_mut() {
-        Ok(mut path) if !segments.iter().any(|segment| matches!(*segment, "." | "..")) => {
-            path.pop_if_empty().extend(segments);
-        }
-        _ => return Err(SourceError::Unavailable("a URL cannot hold this name".into())),
+    if root.cannot_be_a_base() || segments.iter().any(|segment| matches!(*segment, "." | "..")) {
+        return Err(SourceError::Unavailable("a URL cannot hold this name".into()));
     }
-    Ok(url)
+    Ok(http::below(root, segments))
 }
 
 /// With no credential, access is as good as denied.

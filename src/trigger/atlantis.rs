@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::Sent;
 use super::call::{self, Answer};
+use crate::connect::http;
 use crate::policy::Atlantis;
 
 /// Atlantis answers only when it has planned.
@@ -27,7 +28,7 @@ pub async fn send(client: &reqwest::Client, atlantis: &Atlantis) -> Sent {
         body["base_branch"] = json!(branch);
     }
     let request = client
-        .post(call::url(&atlantis.url, &["api", "plan"]))
+        .post(http::below(&atlantis.url, ["api", "plan"]))
         .timeout(TIMEOUT)
         .header("x-atlantis-token", token.expose_secret());
     let answer = Answer::to(request.json(&body)).await?;

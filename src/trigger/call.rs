@@ -7,7 +7,6 @@ use reqwest::header::HeaderMap;
 use reqwest::{RequestBuilder, StatusCode};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
-use url::Url;
 
 use super::{Advice, Failure};
 use crate::connect::{http, secret};
@@ -35,15 +34,6 @@ pub fn unreachable(error: reqwest::Error) -> String {
         "no answer from {origin}; check that it is up, and the trigger's URL: {}",
         http::describe(error)
     )
-}
-
-/// Each segment is escaped.
-pub fn url(base: &Url, segments: &[&str]) -> Url {
-    let mut url = base.clone();
-    if let Ok(mut path) = url.path_segments_mut() {
-        path.pop_if_empty().extend(segments);
-    }
-    url
 }
 
 #[derive(Default)]

@@ -11,7 +11,7 @@ use serde_json::{Map, Value, json};
 
 use super::call::{self, Answer, TIMEOUT};
 use super::{Advice, Failure, Message, Sent};
-use crate::connect::secret;
+use crate::connect::{http, secret};
 use crate::policy::{Dispatch, Github, GithubApp, GithubCredential};
 
 /// GitHub takes less than 64 KB.
@@ -73,7 +73,7 @@ async fn post(
     body: &Value,
 ) -> Result<Answer, Failure> {
     let request = client
-        .post(call::url(&github.api_url, path))
+        .post(http::below(&github.api_url, path))
         .timeout(TIMEOUT)
         .bearer_auth(token.expose_secret())
         .header(ACCEPT, "application/vnd.github+json");

@@ -5,6 +5,7 @@ use secrecy::ExposeSecret;
 
 use super::call::{self, Answer, TIMEOUT};
 use super::{Message, Sent};
+use crate::connect::http;
 use crate::policy::Gitlab;
 
 pub async fn send(client: &reqwest::Client, gitlab: &Gitlab, message: &Message) -> Sent {
@@ -18,7 +19,7 @@ pub async fn send(client: &reqwest::Client, gitlab: &Gitlab, message: &Message) 
         form.extend(fields.map(|(name, text)| (format!("{group}[{name}]"), message.fill(text))));
     }
     let path = ["api", "v4", "projects", &gitlab.project, "trigger", "pipeline"];
-    let request = client.post(call::url(&gitlab.url, &path)).timeout(TIMEOUT).form(&form);
+    let request = client.post(http::below(&gitlab.url, path)).timeout(TIMEOUT).form(&form);
     let answer = Answer::to(request).await?;
     let hint = match answer.status.as_u16() {
         200..300 => {

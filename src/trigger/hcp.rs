@@ -7,6 +7,7 @@ use serde_json::json;
 
 use super::call::{self, Answer, TIMEOUT};
 use super::{Advice, Message, Sent};
+use crate::connect::http;
 use crate::policy::Hcp;
 
 pub async fn send(client: &reqwest::Client, hcp: &Hcp, message: &Message) -> Sent {
@@ -20,7 +21,7 @@ pub async fn send(client: &reqwest::Client, hcp: &Hcp, message: &Message) -> Sen
     let workspace = json!({"data": {"type": "workspaces", "id": hcp.workspace_id}});
     let run = json!({"type": "runs", "attributes": attributes, "relationships": {"workspace": workspace}});
     let request = client
-        .post(call::url(&hcp.url, &["api", "v2", "runs"]))
+        .post(http::below(&hcp.url, ["api", "v2", "runs"]))
         .timeout(TIMEOUT)
         .bearer_auth(token.expose_secret())
         .header(CONTENT_TYPE, "application/vnd.api+json");
