@@ -11,9 +11,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::openapi::{Content, Ref, RefOr, Response};
 use utoipa::{IntoParams, IntoResponses, ToSchema};
 
-use super::Problem;
-use super::Trail;
 use super::credentials::Call;
+use super::{Problem, Trail};
 use crate::broker::{Freshness, Query, Reading, Refusal, Rendered};
 use crate::policy::View;
 

@@ -11,10 +11,10 @@ use futures::future::LocalBoxFuture;
 use serde::de::DeserializeOwned;
 use tokio::time::Instant;
 
-use super::Trail;
-use super::{Problem, Rates, Shared};
+use super::{Problem, Rates, Shared, Trail};
 use crate::auth::Rehearsal;
 use crate::broker::operator::Operator;
+use crate::broker::reads::Confirmed;
 use crate::broker::{Refusal, Session};
 
 const MAX_BODY_BYTES: usize = 64 * 1024;
@@ -48,6 +48,11 @@ impl Call {
         self.granted(self.broker.operations.operator(&self.session))
     }
 
+    /// Checks the source of a producer, if the caller is its pipeline or its operator.
+    pub async fn check(&self, producer: &str) -> Result<Confirmed, Problem> {
+        self.granted(self.broker.reads.check(&self.session, producer).await)
+    }
+
     pub async fn body<T: DeserializeOwned>(&self, payload: web::Payload) -> Result<T, Problem> {
         self.body_up_to(payload, MAX_BODY_BYTES).await
     }
@@ -61,8 +66,7 @@ impl Call {
     }
 
     pub fn query<T: DeserializeOwned>(&self) -> Result<T, Problem> {
-        let query = web::Query::from_query(self.request.query_string());
-        query.map(|query| query.0).map_err(Problem::bad_request)
+        parse_query(self.request.query_string())
     }
 }
 
@@ -76,7 +80,7 @@ impl FromRequest for Call {
             let shared = request.app_data::<Shared>().cloned();
             let (broker, rates) = (shared.zip(request.app_data::<web::Data<Rates>>()))
                 .ok_or_else(|| Problem::internal("no broker"))?;
-            let refuse = |problem| rates.refuse(request.peer_addr().map(|peer| peer.ip()), problem);
+            let refuse = |problem| rates.refuse(&request, problem);
             let given = token(&request).map_err(refuse)?;
             let (rehearsal, token) = Rehearsal::split(given.trim());
             let session = broker.config.authenticate(token).await;
@@ -87,6 +91,11 @@ impl FromRequest for Call {
             Ok(Self { broker, session, request, arrival, rehearsal })
         })
     }
+}
+
+/// A URL's query, or a form.
+pub fn parse_query<T: DeserializeOwned>(text: &str) -> Result<T, Problem> {
+    web::Query::from_query(text).map(web::Query::into_inner).map_err(Problem::bad_request)
 }
 
 pub async fn read_body(payload: web::Payload, max_bytes: usize) -> Result<web::Bytes, Problem> {

@@ -10,7 +10,8 @@ mod server;
 
 use std::sync::Arc;
 
-pub use credentials::{Call, read_body, token};
+pub use answer::Answer;
+pub use credentials::{Call, parse_query, read_body, token};
 pub use middleware::audit::{AuditLog, Trail};
 pub use middleware::rates::Rates;
 pub use problem::{Problem, ProblemBody};
@@ -21,4 +22,4 @@ pub use server::tls::load as load_tls;
 
 use crate::broker::Broker;
 
-type Shared = actix_web::web::Data<Arc<Broker>>;
+pub type Shared = actix_web::web::Data<Arc<Broker>>;

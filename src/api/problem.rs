@@ -1,5 +1,6 @@
 //! Every error that the API answers with, as an RFC 9457 document.
 
+use actix_web::dev::ServiceResponse;
 use actix_web::http::{StatusCode, header};
 use actix_web::{HttpResponse, ResponseError};
 use serde::{Deserialize, Serialize};
@@ -64,28 +65,29 @@ impl Problem {
         Self::new(StatusCode::INTERNAL_SERVER_ERROR, "internal", "The answer could not be written.")
     }
 
+    /// The one that a response was made from.
+    pub fn behind<B>(response: &ServiceResponse<B>) -> Option<&Self> {
+        response.response().error()?.as_error()
+    }
+
     /// Only operators learn the details of a failed check, which name buckets, keys and roles.
     pub fn of(refusal: Refusal, to_operator: bool) -> Self {
-        use StatusCode as Status;
-        let new = |status, code, detail: String| Self::new(status, code, detail);
-        let missing = |code, detail: &str| new(Status::NOT_FOUND, code, detail.into());
+        let missing = |code, detail: &str| Self::new(StatusCode::NOT_FOUND, code, detail);
+        let forbidden = |code, detail: &str| Self::new(StatusCode::FORBIDDEN, code, detail);
+        let conflict = |code, detail: &str| Self::new(StatusCode::CONFLICT, code, detail);
         match refusal {
             Refusal::Unauthenticated(AuthError::Invalid(why)) => {
-                new(Status::UNAUTHORIZED, "invalid_token", format!("Refused: {why}."))
+                Self::new(StatusCode::UNAUTHORIZED, "invalid_token", format!("Refused: {why}."))
             }
             Refusal::Unauthenticated(error) => {
                 Self::unavailable("issuer_unavailable", format!("Try again later: {error}."))
             }
-            Refusal::Forbidden => new(
-                Status::FORBIDDEN,
-                "forbidden",
-                "The policy does not grant this to the token.".into(),
-            ),
-            Refusal::Withheld(reason) => new(
-                Status::FORBIDDEN,
-                "withheld",
-                format!("This output is withheld: {}.", reason.as_str()),
-            ),
+            Refusal::Forbidden => {
+                forbidden("forbidden", "The policy does not grant this to the token.")
+            }
+            Refusal::Withheld(reason) => {
+                forbidden("withheld", &format!("This output is withheld: {}.", reason.as_str()))
+            }
             Refusal::NoSuchProducer => missing("no_such_producer", "There is no such producer."),
             Refusal::NoState => missing("no_state", "The producer has no state."),
             Refusal::NoSuchRelease => {
@@ -102,7 +104,7 @@ impl Problem {
             Refusal::NoSuchMirror => {
                 missing("no_such_mirror", "No such mirror of that consumer has left the policy.")
             }
-            Refusal::CannotPurge(why) => new(Status::CONFLICT, "cannot_purge", why),
+            Refusal::CannotPurge(why) => conflict("cannot_purge", &why),
             Refusal::WhichStack => Self::bad_request(
                 "The consumer `produces` several states. Say which one the plan is of, with --stack.",
             ),
@@ -110,49 +112,43 @@ impl Problem {
                 "no_such_preview",
                 "There is no such preview. It may have expired, or been erased with a secret.",
             ),
-            Refusal::NoPreviews => new(
-                Status::FORBIDDEN,
+            Refusal::NoPreviews => forbidden(
                 "previews_not_enabled",
-                "The consumer takes no part in previews: it needs `previews: true`.".into(),
+                "The consumer takes no part in previews: it needs `previews: true`.",
             ),
             Refusal::BadPlan(why) => Self::bad_request(why),
             Refusal::NoSuchTrigger => missing("no_such_trigger", "The policy has no such trigger."),
             Refusal::NoSuchDelivery => missing("no_such_delivery", "There is no such delivery."),
-            Refusal::NothingToReplay => new(
-                Status::CONFLICT,
+            Refusal::NothingToReplay => conflict(
                 "nothing_to_replay",
-                "Under today's grants, that delivery announces no change.".into(),
+                "Under today's grants, that delivery announces no change.",
             ),
-            Refusal::HoldChanged => new(
-                Status::CONFLICT,
+            Refusal::HoldChanged => conflict(
                 "hold_changed",
-                "That hold is over, or the state has changed since. Look at it again.".into(),
+                "That hold is over, or the state has changed since. Look at it again.",
             ),
-            Refusal::NotDeparted => Self::new(
-                StatusCode::CONFLICT,
+            Refusal::NotDeparted => conflict(
                 "not_departed",
                 "Only a producer that has left the policy, and still has stored values, can be forgotten.",
             ),
             Refusal::NoSuchSession => missing("no_such_session", "There is no such session."),
-            Refusal::NoSession(why) => new(Status::FORBIDDEN, "no_session", why.to_owned()),
+            Refusal::NoSession(why) => forbidden("no_session", why),
             Refusal::EmptyView => {
                 missing("empty_view", "The release has no output that is granted and shareable.")
             }
             Refusal::Held(reasons) => {
                 let why = HoldKind::describe(&reasons);
                 let advice = format!("An operator can approve it{STALE_ADVICE}.");
-                new(Status::CONFLICT, "held", format!("The producer is held: {why}. {advice}"))
+                conflict("held", &format!("The producer is held: {why}. {advice}"))
             }
-            Refusal::MayBeBehind => new(
-                Status::CONFLICT,
+            Refusal::MayBeBehind => conflict(
                 "held",
-                format!(
+                &format!(
                     "An apply is in progress, and the one before it may not have been released. \
                      Try again when it has ended{STALE_ADVICE}."
                 ),
             ),
-            Refusal::ApplyRunning => Self::new(
-                Status::CONFLICT,
+            Refusal::ApplyRunning => conflict(
                 "apply_running",
                 "An apply is in progress, and an approval would release half of it. Wait for its end.",
             ),
@@ -161,14 +157,14 @@ impl Problem {
                     "Several producers are at this place. Read one by name: {}.",
                     names.join(", ")
                 );
-                new(Status::CONFLICT, "ambiguous_location", detail)
+                conflict("ambiguous_location", &detail)
             }
             Refusal::IncompleteView(names) => {
                 let detail = format!(
                     "Granted outputs are withheld, and a state cannot show that: {}.",
                     names.join(", ")
                 );
-                new(Status::CONFLICT, "incomplete_view", detail)
+                conflict("incomplete_view", &detail)
             }
             Refusal::Unconfirmed(doubt) if to_operator => {
                 Self::unavailable(doubt.code, doubt.detail)

@@ -30,47 +30,31 @@ impl Concerns {
         let (mut all, mut seen, mut health) = (status.concerns(), HashSet::new(), BTreeMap::new());
         all.retain(|it| it.label != "mirror failing" || seen.insert(it.text.clone()));
         let mut note = |node, found: Health| {
-            _ = health
-                .entry(node)
-                .and_modify(|known: &mut Health| {
-                    *known = if found.0 < known.0 { found } else { *known }
-                })
-                .or_insert(found)
+            let known = health.entry(node).or_insert(found);
+            if found.0 < known.0 {
+                *known = found;
+            }
         };
         for concern in &all {
-            concern
-                .consumers
-                .iter()
-                .for_each(|name| note(Node::Consumer(name.clone()), health_of(concern)));
-            let Some(producer) = concern
-                .producer
-                .as_ref()
-                .filter(|_| concern.consumers.is_empty() || concern.label == "broken grant")
-            else {
-                continue;
-            };
-            note(Node::Producer(producer.clone()), health_of(concern));
+            for name in &concern.consumers {
+                note(Node::Consumer(name.clone()), health_of(concern));
+            }
+            let Some(producer) = &concern.producer else { continue };
+            if concern.consumers.is_empty() || concern.label == "broken grant" {
+                note(Node::Producer(producer.clone()), health_of(concern));
+            }
             // Only a warning: the cause must stay ahead of its readers.
             if concern.stops_reads && concern.consumers.is_empty() {
-                operator.grantees(producer).iter().for_each(|(reader, _)| {
-                    note(
-                        Node::Consumer(reader.name.clone()),
-                        (
-                            Tone::Warn,
-                            if concern.label == "held" {
-                                "producer held"
-                            } else {
-                                "producer failing"
-                            },
-                        ),
-                    )
-                });
+                let label =
+                    if concern.label == "held" { "producer held" } else { "producer failing" };
+                for (reader, _) in operator.grantees(producer) {
+                    note(Node::Consumer(reader.name.clone()), (Tone::Warn, label));
+                }
             }
         }
-        status
-            .producers
-            .iter()
-            .for_each(|it| note(Node::Producer(it.name.clone()), condition(it.condition)));
+        for producer in &status.producers {
+            note(Node::Producer(producer.name.clone()), condition(producer.condition));
+        }
         Self { all, health }
     }
 

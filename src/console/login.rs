@@ -1,7 +1,7 @@
 //! Logins from the command line: OAuth's code flow with PKCE, around a sign-in at the provider.
 
 use actix_web::http::StatusCode;
-use actix_web::web::{Payload, Query};
+use actix_web::web::Payload;
 use actix_web::{HttpRequest, HttpResponse};
 use maud::html;
 use oauth2::{PkceCodeChallenge, PkceCodeVerifier};
@@ -9,10 +9,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use url::Url;
 
-use super::sign_in::{Purpose, Shared, refused, send_to_provider};
+use super::sign_in::{Purpose, refused, send_to_provider};
 use super::visit::{not_matched, turn_away};
 use super::{Answer, HTML, frame, redirect};
-use crate::api::{Problem, Trail, read_body};
+use crate::api::{Problem, Shared, Trail, parse_query, read_body};
 use crate::auth::Caller;
 use crate::broker::{Broker, Refusal};
 
@@ -71,7 +71,7 @@ impl Login {
 }
 
 pub async fn start(broker: Shared, request: HttpRequest) -> Answer {
-    let login = Query::<Login>::from_query(request.query_string()).map_err(Problem::bad_request)?.0;
+    let login: Login = parse_query(request.query_string())?;
     if login.code_challenge_method != "S256" || request.query_string().len() > MAX_BYTES {
         return Err(Problem::bad_request(
             "A login needs PKCE with S256, and a query of at most 1 KB.",
@@ -88,8 +88,7 @@ pub async fn token(broker: Shared, request: HttpRequest, body: Payload) -> Answe
         code_verifier: String,
     }
     let body = read_body(body, MAX_BYTES).await?;
-    let Grant { code, code_verifier } =
-        Query::from_query(&String::from_utf8_lossy(&body)).map_err(Problem::bad_request)?.0;
+    let Grant { code, code_verifier } = parse_query(&String::from_utf8_lossy(&body))?;
     if !VERIFIER_LENGTHS.contains(&code_verifier.len()) {
         return Err(Problem::bad_request("`code_verifier` must have 43 to 128 characters."));
     }

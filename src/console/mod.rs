@@ -21,7 +21,7 @@ use actix_web::http::{Method, StatusCode};
 use actix_web::middleware::{Next, from_fn};
 use actix_web::{Error, HttpResponse, web};
 
-use crate::api::Problem;
+use crate::api::{Answer, Problem};
 use pages::{actions, consumer, delivery, events, explain, lists, overview, producer, search};
 
 pub use sign_in::LINK;
@@ -30,8 +30,6 @@ const HOME: &str = "/console/";
 const HTML: &str = "text/html; charset=utf-8";
 const CONTENT_POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; \
     img-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
-
-type Answer = Result<HttpResponse, Problem>;
 
 pub fn routes(app: &mut web::ServiceConfig) {
     use web::{get, post};
@@ -86,7 +84,7 @@ async fn dress(
     next: Next<impl MessageBody + 'static>,
 ) -> Result<ServiceResponse<BoxBody>, Error> {
     let mut response = next.call(request).await?.map_into_boxed_body();
-    let problem = response.response().error().and_then(Error::as_error::<Problem>).cloned();
+    let problem = Problem::behind(&response).cloned();
     if let Some(problem) = problem {
         let request = response.request().clone();
         if problem.code == visit::SIGNED_OUT && request.method() == Method::GET {

@@ -5,7 +5,6 @@ use maud::{Markup, html};
 use url::form_urlencoded;
 
 use crate::analysis::graph::Node;
-use crate::broker::operator::Operator;
 use crate::broker::operator::status::Condition;
 use crate::guard::Reason;
 use crate::policy::is_name;
@@ -106,6 +105,10 @@ pub fn producer(name: &str) -> Markup {
 /// Other teams' consumers come as a count, which has no page.
 pub fn consumer(name: &str) -> Markup {
     html! { @if is_name(name) { a.name href=(consumer_url(name)) { (name) } } @else { (muted(name)) } }
+}
+
+pub fn release(producer: &str, number: u64) -> Markup {
+    html! { a href=(release_url(producer, number)) { "#" (number) } }
 }
 
 pub fn node(node: &Node) -> Markup {
@@ -261,11 +264,6 @@ pub fn fact(term: &str, value: Markup) -> Markup {
 
 pub fn muted(text: &str) -> Markup {
     html! { span.muted { (text) } }
-}
-
-/// Those of a producer's grantees that are granted this output.
-pub fn granted(operator: &Operator, producer: &str, output: &str) -> Markup {
-    consumers(&operator.granted_to(producer, |grant| grant.covers(output)))
 }
 
 pub fn consumers<'a>(names: impl IntoIterator<Item = &'a String>) -> Markup {

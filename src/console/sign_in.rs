@@ -1,10 +1,8 @@
 //! The ways in, and the way out.
 
-use std::sync::Arc;
-
 use actix_web::cookie::time::Duration;
 use actix_web::http::StatusCode;
-use actix_web::web::{Data, Payload, Query};
+use actix_web::web::Payload;
 use actix_web::{HttpMessage, HttpRequest, HttpResponse};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use maud::html;
@@ -15,7 +13,7 @@ use super::login::Login;
 use super::parts::href;
 use super::visit::{FormToken, SESSION_COOKIE, Visit, not_an_operator, turn_away};
 use super::{Answer, HOME, HTML, frame, redirect};
-use crate::api::{Problem, Trail};
+use crate::api::{Problem, Shared, Trail, parse_query};
 use crate::auth::oidc::Challenge;
 use crate::auth::random_key;
 use crate::broker::operator::Applicant;
@@ -29,8 +27,6 @@ const FORM_COOKIE: &str = "__Host-outcrop-form";
 const CHALLENGE_COOKIE: &str = "__Host-outcrop-challenge";
 /// Leaves room in a cookie.
 const MAX_NEXT_BYTES: usize = 1024;
-
-pub type Shared = Data<Arc<Broker>>;
 
 /// What a sign-in at the provider is for.
 #[derive(Serialize, Deserialize)]
@@ -56,7 +52,7 @@ struct Fields {
 pub struct Next(pub String);
 
 fn query(request: &HttpRequest) -> Result<Fields, Problem> {
-    Query::from_query(request.query_string()).map(|query| query.0).map_err(Problem::bad_request)
+    parse_query(request.query_string())
 }
 
 /// Only a page of the console.

@@ -1,7 +1,6 @@
 //! Authenticates in an extractor, so that no page is drawn for anyone but an operator.
 
 use std::ops::Deref;
-use std::sync::Arc;
 
 use actix_web::dev::Payload;
 use actix_web::http::{StatusCode, header};
@@ -12,9 +11,8 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use tokio::time::Instant;
 
-use crate::api::{Call, Problem, Rates, Trail, read_body, token};
+use crate::api::{Call, Problem, Rates, Shared, Trail, parse_query, read_body, token};
 use crate::auth::Caller;
-use crate::broker::Broker;
 use crate::digest;
 
 /// The prefix keeps other hosts of the domain from planting it.
@@ -63,7 +61,7 @@ impl FormToken {
         let bytes = read_body(payload, MAX_FORM_BYTES).await?;
         let text = String::from_utf8_lossy(&bytes);
         // Digests are compared, so the time taken tells nothing of the token.
-        let has_token = web::Query::<Token>::from_query(&text)
+        let has_token = parse_query::<Token>(&text)
             .is_ok_and(|sent| digest::of(&sent.csrf) == digest::of(&self.0));
         let site = request.headers().get("sec-fetch-site");
         if !has_token || site.is_some_and(|site| site != "same-origin") {
@@ -71,7 +69,7 @@ impl FormToken {
                 Load its page again.";
             return Err(Problem::new(StatusCode::FORBIDDEN, "forged_form", detail));
         }
-        web::Query::from_query(&text).map(|form| form.0).map_err(Problem::bad_request)
+        parse_query(&text)
     }
 }
 
@@ -109,8 +107,7 @@ fn rates(request: &HttpRequest) -> Result<&web::Data<Rates>, Problem> {
 
 /// Counts a refusal against the address, as the API does.
 pub fn turn_away(request: &HttpRequest, problem: Problem) -> Problem {
-    let peer = request.peer_addr().map(|peer| peer.ip());
-    rates(request).map_or_else(|failure| failure, |rates| rates.refuse(peer, problem))
+    rates(request).map_or_else(|failure| failure, |rates| rates.refuse(request, problem))
 }
 
 async fn admit(request: HttpRequest) -> Result<Visit, Problem> {
@@ -118,7 +115,7 @@ async fn admit(request: HttpRequest) -> Result<Visit, Problem> {
         let detail = "You are not signed in, or your session has ended. Nothing was done.";
         Problem::new(StatusCode::UNAUTHORIZED, SIGNED_OUT, detail)
     };
-    let broker = request.app_data::<web::Data<Arc<Broker>>>().cloned();
+    let broker = request.app_data::<Shared>().cloned();
     let broker = broker.ok_or_else(|| Problem::internal("no broker"))?;
     let bearer = request.headers().contains_key(header::AUTHORIZATION).then(|| token(&request));
     let (session, secret, session_key) = match bearer.and_then(Result::ok) {

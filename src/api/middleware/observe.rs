@@ -129,7 +129,7 @@ fn names<'a>(request: &'a HttpRequest, trail: &'a Trail) -> [Option<&'a str>; 2]
 
 fn refused_read<B>(response: &ServiceResponse<B>, trail: &Trail) -> Option<RefusedRead> {
     let (Problem { status, code, detail }, request) =
-        (response.response().error()?.as_error()?, response.request());
+        (Problem::behind(response)?, response.request());
     let [producer, output] = names(request, trail).map(|name| name.map(str::to_owned));
     let place = trail.place.clone().filter(|place| place.len() <= MAX_PLACE_BYTES);
     let is_read = request.method().is_safe() && (producer.is_some() || place.is_some());
@@ -146,7 +146,7 @@ fn audit_line(
     let request = response.request();
     let caller = trail.caller.as_deref();
     let [producer, output] = names(request, trail);
-    let problem = response.response().error().and_then(Error::as_error::<Problem>);
+    let problem = Problem::behind(response);
     let line = Line {
         time: jiff::Timestamp::now(),
         request_id,

@@ -5,6 +5,7 @@ use std::net::IpAddr;
 use std::num::NonZeroU32;
 use std::sync::Arc;
 
+use actix_web::HttpRequest;
 use actix_web::http::StatusCode;
 use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
 
@@ -34,11 +35,11 @@ impl Rates {
     }
 
     /// What to answer a request that had no valid token.
-    pub fn refuse(&self, peer: Option<IpAddr>, problem: Problem) -> Problem {
+    pub fn refuse(&self, request: &HttpRequest, problem: Problem) -> Problem {
         if self.strangers.len() > ADDRESSES_BEFORE_TIDYING {
             self.strangers.retain_recent();
         }
-        match self.strangers.check_key(&peer) {
+        match self.strangers.check_key(&request.peer_addr().map(|peer| peer.ip())) {
             Ok(()) => problem,
             Err(_) => too_many("Too many requests from this address had no valid token."),
         }

@@ -1,6 +1,5 @@
 //! A request's span. A token can be put anywhere in a request, so the span repeats almost none of it.
 
-use actix_web::Error;
 use actix_web::dev::{ServiceRequest, ServiceResponse};
 
 use crate::api::Problem;
@@ -31,7 +30,7 @@ pub fn end(span: Span, response: &ServiceResponse, request_id: &str, route: &str
     if let Some(producer) = request.match_info().get("producer").filter(|_| status.is_success()) {
         span.note("outcrop.producer", producer);
     }
-    let problem = response.response().error().and_then(Error::as_error::<Problem>);
+    let problem = Problem::behind(response);
     let result = problem.map_or("ok", |problem| problem.code);
     span.note("outcrop.result", result);
     if status.is_server_error() {

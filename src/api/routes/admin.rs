@@ -4,10 +4,9 @@ use actix_web::web::{Path, Payload};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use crate::api::Problem;
-use crate::api::Trail;
 use crate::api::answer::{Answer, Failures};
 use crate::api::credentials::Call;
+use crate::api::{Problem, Trail};
 use crate::broker::operator::diffs::Diff;
 use crate::broker::operator::status::{ProducerStatus, Status};
 use crate::release::{Event, EventKind, Head};

@@ -7,10 +7,9 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::states::Parameters;
-use crate::api::Problem;
-use crate::api::Trail;
 use crate::api::answer::{Answer, Failures};
 use crate::api::credentials::Call;
+use crate::api::{Problem, Trail};
 use crate::broker::reads::{Explained, RefusedRead, Subject};
 use crate::broker::{Query, Refusal, Session};
 use crate::policy::{Claims, NearMiss};

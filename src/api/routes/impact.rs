@@ -28,7 +28,7 @@ pub struct PlanSummary {
     params(("producer" = String, Path)), request_body = PlanSummary,
     responses((status = 200, description = "The plan beside the last release", body = Assessment), Failures))]
 pub async fn impact(call: Call, producer: Path<String>, body: Payload) -> Answer {
-    let confirmed = call.granted(call.broker.reads.check(&call.session, &producer).await)?;
+    let confirmed = call.check(&producer).await?;
     let PlanSummary { outputs } = call.body_up_to(body, MAX_BODY_BYTES).await?;
     let assessment =
         call.granted(call.broker.reads.assess(&call.session, &producer, confirmed, &outputs))?;

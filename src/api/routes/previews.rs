@@ -17,7 +17,7 @@ pub const MAX_BODY_BYTES: usize = 1 << 20;
 #[utoipa::path(get, path = "/v1/producers/{producer}/guard", tag = "producers", operation_id = "get_guard_rules", params(("producer" = String, Path)),
     responses((status = 200, description = "The rules", body = GuardRules), Failures))]
 pub async fn rules(call: Call, producer: Path<String>) -> Answer {
-    call.granted(call.broker.reads.check(&call.session, &producer).await)?;
+    call.check(&producer).await?;
     call.answer(&call.broker.previews.rules(&producer))
 }
 
@@ -45,7 +45,7 @@ pub async fn own_rules(call: Call) -> Answer {
     params(("producer" = String, Path)), request_body = Submission,
     responses((status = 200, description = "The preview", body = Accepted), Failures))]
 pub async fn begin(call: Call, producer: Path<String>, body: Payload) -> Answer {
-    call.granted(call.broker.reads.check(&call.session, &producer).await)?;
+    call.check(&producer).await?;
     let plan = call.body_up_to(body, MAX_BODY_BYTES).await?;
     call.answer(&call.granted(call.broker.previews.begin(&producer, plan).await)?)
 }
@@ -55,7 +55,7 @@ pub async fn begin(call: Call, producer: Path<String>, body: Payload) -> Answer 
     params(("id" = String, Path)), request_body = Submission,
     responses((status = 200, description = "The plan's part in the preview", body = Accepted), Failures))]
 pub async fn answer(call: Call, id: Path<String>, body: Payload) -> Answer {
-    call.granted(call.broker.reads.readable(&call.session))?;
+    call.granted(call.session.require_consumer())?;
     let id = call.granted(id.parse().map_err(|_| Refusal::NoSuchPreview))?;
     let plan = call.body_up_to(body, MAX_BODY_BYTES).await?;
     call.answer(&call.granted(call.broker.previews.answer(&call.session, id, plan).await)?)
@@ -69,6 +69,6 @@ pub async fn answer(call: Call, id: Path<String>, body: Payload) -> Answer {
 pub async fn effects(call: Call, id: Path<String>) -> Answer {
     let (previews, id) = (&call.broker.previews, id.parse().ok());
     let producer = call.granted(previews.producer_of(&call.session, id).await)?;
-    call.granted(call.broker.reads.check(&call.session, &producer).await)?;
+    call.check(&producer).await?;
     call.answer(&call.granted(previews.effects(&call.session, id).await)?)
 }

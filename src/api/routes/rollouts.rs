@@ -21,14 +21,10 @@ pub struct Upstream {
 #[utoipa::path(get, path = "/v1/producers/{producer}/rollout", tag = "producers", params(("producer" = String, Path)),
     responses((status = 200, description = "The stacks", body = Rollout), Failures))]
 pub async fn rollout(call: Call, producer: Path<String>) -> Answer {
-    let freshness =
-        call.granted(call.broker.reads.check(&call.session, &producer).await)?.freshness;
-    let rollout = call.granted(
-        call.broker
-            .rollouts
-            .rollout(&call.session, &producer, freshness != Freshness::Current)
-            .await,
-    )?;
+    let freshness = call.check(&producer).await?.freshness;
+    let held = freshness != Freshness::Current;
+    let rollout =
+        call.granted(call.broker.rollouts.rollout(&call.session, &producer, held).await)?;
     call.answer_about(rollout.release, freshness, &rollout)
 }
 
@@ -45,7 +41,7 @@ pub async fn upstream(call: Call) -> Answer {
 #[utoipa::path(post, path = "/v1/reports", tag = "consumers", operation_id = "report_plan", security(("bearer" = [])), request_body = QuietPlan,
     responses((status = 204, description = "Its stack counts as having applied those releases"), Failures))]
 pub async fn report(call: Call, body: Payload) -> Answer {
-    call.granted(call.broker.reads.readable(&call.session))?;
+    call.granted(call.session.require_consumer())?;
     if call.rehearsal.is_some() {
         return Err(crate::api::Problem::bad_request("A plan for a preview settles no stack."));
     }

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use actix_web::web::{self, Path};
+use actix_web::web::Path;
 use url::form_urlencoded;
 use utoipa::IntoParams;
 
 use crate::api::answer::{Answer, Failures, ReadParameters, render};
 use crate::api::bodies::State;
 use crate::api::credentials::Call;
-use crate::api::{Problem, Trail};
+use crate::api::{Problem, Trail, parse_query};
 use crate::broker::{Reading, Refusal};
 use crate::policy::{View, Whereabouts, quoted};
 
@@ -41,7 +41,7 @@ impl Parameters {
         read.extend_pairs(
             ReadParameters::NAMES.into_iter().filter_map(|name| others.remove_entry(name)),
         );
-        let read = web::Query::from_query(&read.finish()).map_err(Problem::bad_request)?.0;
+        let read = parse_query(&read.finish())?;
         let uses = others
             .remove("uses")
             .map(|names| names.split_terminator(',').map(str::to_owned).collect());
@@ -97,12 +97,8 @@ pub async fn by_location(call: Call, backend: Path<String>) -> Answer {
     // A new policy may have given the name to another state meanwhile.
     let reading =
         reading.and_then(|it| Some(it).filter(|it| it.is_at(&state)).ok_or(Refusal::Forbidden));
-    answer(
-        &call,
-        &reading.map_err(|refusal| call.problem(refusal, Some(&producer)))?,
-        parameters.required,
-    )
-    .await
+    let reading = reading.map_err(|refusal| call.problem(refusal, Some(&producer)))?;
+    answer(&call, &reading, parameters.required).await
 }
 
 async fn answer(call: &Call, reading: &Reading, Required { uses }: Required) -> Answer {

@@ -32,7 +32,7 @@ pub async fn page(visit: Visit, name: Path<String>) -> Answer {
     let (operator, Parameters { producer, before }) = (visit.operator()?, visit.query()?);
     let consumer = visit.granted(operator.consumer(&name))?;
     let consumer = consumer.ok_or_else(|| not_found("There is no such consumer."))?;
-    let status = visit.granted(operator.status(None).await)?;
+    let (status, concerns) = Concerns::take(&visit).await?;
     let mut reports = visit.granted(operator.triggers().await)?;
     reports.retain(|report| report.consumer == *name);
     let mut reads = Vec::from_iter(status.feeds().filter_map(|producer| {
@@ -50,22 +50,22 @@ pub async fn page(visit: Visit, name: Path<String>) -> Answer {
         ..DeliveryFilter::default()
     };
     let node = Node::Consumer(name.clone());
-    let concerns = Concerns::of(&operator, &status);
-    let (health, trouble) =
-        (concerns.health(&node), |producer: &str| concerns.of_grant(&name, producer));
-    let gives = |producer: &str| match trouble(producer) {
-        Some(concern) => {
-            html! { div { (badge(health_of(concern))) " " (parts::prose(&concern.to_string())) } }
-        }
-        None if operator.granted_outputs(consumer, producer).is_empty() => {
-            html! { div { (badge((Tone::Warn, "nothing"))) " " (producer) " shares no output that the grant matches" } }
-        }
-        None => {
-            html! { div { (producer) ": " (counted(operator.granted_outputs(consumer, producer).len(), "output")) } }
+    let gives = |producer: &str| {
+        let count = operator.granted_outputs(consumer, producer).len();
+        html! {
+            div {
+                @if let Some(concern) = concerns.of_grant(&name, producer) {
+                    (badge(health_of(concern))) " " (parts::prose(&concern.to_string()))
+                } @else if count == 0 {
+                    (badge((Tone::Warn, "nothing"))) " " (producer) " shares no output that the grant matches"
+                } @else {
+                    (producer) ": " (counted(count, "output"))
+                }
+            }
         }
     };
     let content = html! {
-        (parts::heading("Consumer", &name, health, html! { a.button href=(graph::focus_url(&node)) { "Graph" } }))
+        (parts::heading("Consumer", &name, concerns.health(&node), html! { a.button href=(graph::focus_url(&node)) { "Graph" } }))
         @if consumer.declaration.name != *name {
             dl.facts { (parts::fact("Entry", code(&consumer.declaration.name))) }
         }
@@ -176,7 +176,7 @@ fn last_reads(visit: &Visit, status: &Status, reads: &[(&str, &LastRead)]) -> Ma
     let rows = page.items.iter().map(|(producer, read)| {
         let newest = status.feeds().find(|one| one.name == *producer).and_then(|one| one.release);
         let release = html! {
-            a href=(parts::release_url(producer, read.release)) { "#" (read.release) } " "
+            (parts::release(producer, read.release)) " "
             @match newest.filter(|newest| *newest > read.release) {
                 Some(newest) => (badge((Tone::Busy, &format!("#{newest} is out")))),
                 None => (badge((Tone::Good, "the latest"))),

@@ -87,9 +87,7 @@ fn details(event: &Event) -> Markup {
 fn field(event: &Event, key: &str, value: &Value) -> Markup {
     let plain = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
     match (key, value, event.producer.as_deref().zip(value.as_u64())) {
-        ("release", _, Some((producer, number))) => {
-            html! { a href=(parts::release_url(producer, number)) { "#" (number) } }
-        }
+        ("release", _, Some((producer, number))) => parts::release(producer, number),
         ("consumer", Value::String(name), _) if is_name(name) => parts::consumer(name),
         ("delivery" | "replay_of", Value::String(id), _) => {
             html! { a href=(parts::delivery_url(id)) { (id) } }

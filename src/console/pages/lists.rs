@@ -9,7 +9,7 @@ use super::choice_filter;
 use crate::analysis::graph::Node;
 use crate::broker::operator::status::{Condition, ProducerStatus};
 use crate::console::attention::Concerns;
-use crate::console::parts::{self, ago, badge, counted, few, muted, release_url, table};
+use crate::console::parts::{self, ago, badge, counted, few, muted, table};
 use crate::console::visit::Visit;
 use crate::console::{Answer, paging};
 
@@ -48,7 +48,7 @@ pub async fn producers(visit: Visit) -> Answer {
             badge(concerns.health(&Node::Producer(name.clone()))),
             html! { (producer.owner.as_deref().unwrap_or_default()) },
             html! { @if let Some((number, at)) = producer.release.zip(producer.published_at) {
-                a href=(release_url(name, number)) { "#" (number) } " " span.muted { (ago(at)) }
+                (parts::release(name, number)) " " span.muted { (ago(at)) }
             } },
             parts::consumers(&operator.granted_to(name, |_| true)),
         ]

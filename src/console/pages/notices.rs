@@ -55,13 +55,12 @@ async fn hold(
     status: &ProducerStatus,
     hold: &Hold,
 ) -> Result<Markup, Problem> {
-    // Only a hold whose differences are on the page can be approved from it.
-    let diff = visit.operator()?.diff_of(last, None, None).await.ok();
-    let diff = diff.filter(|diff| diff.hold.as_ref() == Some(&hold.id));
-    let affected = visit
-        .operator()?
-        .granted_to(&status.name, |grant| hold.changes.names().any(|name| grant.covers(name)));
     let operator = visit.operator()?;
+    // Only a hold whose differences are on the page can be approved from it.
+    let diff = operator.diff_of(last, None, None).await.ok();
+    let diff = diff.filter(|diff| diff.hold.as_ref() == Some(&hold.id));
+    let affected = operator
+        .granted_to(&status.name, |grant| hold.changes.names().any(|name| grant.covers(name)));
     let serial = |serial: Option<u64>| serial.map_or("none".into(), |serial| serial.to_string());
     Ok(html! {
         section #hold.card.padded.held {

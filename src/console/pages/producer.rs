@@ -11,10 +11,9 @@ use crate::broker::operator::Operator;
 use crate::broker::operator::lookups::LastRelease;
 use crate::broker::operator::status::ProducerStatus;
 use crate::console::attention::Concerns;
-use crate::console::parts::{self, ago, fact, href, muted, release_url, section, table};
+use crate::console::parts::{self, ago, fact, href, muted, section, table};
 use crate::console::visit::Visit;
 use crate::console::{Answer, HOME, graph, not_found, paging, values};
-use crate::policy::View;
 
 const RELEASES_PER_PAGE: usize = 10;
 
@@ -67,7 +66,7 @@ fn facts(status: &ProducerStatus) -> Markup {
         dl.facts {
             @if let Some(owner) = &status.owner { (fact("Owner", html! { (owner) })) }
             (fact("Release", match status.release.zip(status.published_at) {
-                Some((number, at)) => html! { a href=(release_url(&status.name, number)) { "#" (number) } ", " (ago(at)) },
+                Some((number, at)) => html! { (parts::release(&status.name, number)) ", " (ago(at)) },
                 None => muted("none yet"),
             }))
             (fact("Checked", status.last_check.map_or_else(|| muted("not yet"), ago)))
@@ -84,10 +83,7 @@ fn outputs(
     status: &ProducerStatus,
     operator: &Operator,
 ) -> Markup {
-    let View { shared, withheld } = last.view();
-    let shared = shared.into_iter().map(|(name, output)| (name, Ok(output)));
-    let all =
-        Vec::from_iter(shared.chain(withheld.into_iter().map(|(name, why)| (name, Err(why)))));
+    let all = Vec::from_iter(last.outputs());
     let page = paging::page(&visit.request, "outputs", &all, 50);
     let rows = page.items.iter().map(|&(name, output)| {
         let deprecation = status.deprecated.iter().find(|deprecation| deprecation.output == name);
@@ -101,8 +97,9 @@ fn outputs(
             output.map(values::type_of).unwrap_or_default(),
             values::value(output),
             html! {
-                (parts::granted(operator, &status.name, name))
-                @if !operator.granted_to(&status.name, |grant| grant.covers(name)).is_empty() {
+                @let readers = operator.granted_to(&status.name, |grant| grant.covers(name));
+                (parts::consumers(&readers))
+                @if !readers.is_empty() {
                     a.muted href={ (href(HOME, &[("producer", &status.name), ("output", name)])) "#graph" } aria-label={ "Downstream of " (name) } { "downstream" }
                 }
             },

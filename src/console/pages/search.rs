@@ -28,7 +28,7 @@ pub async fn page(visit: Visit) -> Answer {
             parts::producer(hit.producer),
             html! { code.strong { (hit.output) } },
             html! { (values::value(hit.value.as_ref().map_err(|reason| *reason))) @if let Ok(value) = &hit.value { (values::excerpt(value, text)) } },
-            parts::granted(&operator, hit.producer, &hit.output),
+            parts::consumers(&operator.granted_to(hit.producer, |grant| grant.covers(&hit.output))),
         ]
     });
     let content = html! {

@@ -23,10 +23,9 @@ pub fn section(
     asked: &str,
     concerns: &Concerns,
 ) -> Markup {
-    let mut granted = operator.read_by(consumer).peekable();
-    let Some(first) = granted.peek().copied() else { return html! {} };
-    let (granted, producer) =
-        (Vec::from_iter(granted), if asked.is_empty() { first } else { asked });
+    let granted = Vec::from_iter(operator.read_by(consumer));
+    let Some(&first) = granted.first() else { return html! {} };
+    let producer = if asked.is_empty() { first } else { asked };
     let outputs = operator.granted_outputs(consumer, producer);
     let output = outputs.iter().find(|(name, _)| label(name) == *name);
     let (output, is_string) =

@@ -1,6 +1,5 @@
 //! Rewords failures, so that this API's clients stop at once and show the cause.
 
-use actix_web::Error;
 use actix_web::body::BoxBody;
 use actix_web::dev::ServiceResponse;
 use actix_web::http::StatusCode;
@@ -20,7 +19,7 @@ pub fn translate(mut response: ServiceResponse) -> ServiceResponse {
     }
     // On failures too, or a bad token would be reported as a server that is too old.
     response.headers_mut().insert(HeaderName::from_static("tfp-api-version"), API_VERSION);
-    let Some(problem) = response.response().error().and_then(Error::as_error::<Problem>) else {
+    let Some(problem) = Problem::behind(&response) else {
         return response;
     };
     let status = status_for_clients(problem.status);

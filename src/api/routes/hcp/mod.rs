@@ -14,10 +14,9 @@ use serde_json::json;
 pub use errors::translate;
 
 use super::{only, states};
-use crate::api::Problem;
-use crate::api::Trail;
 use crate::api::answer::Answer;
 use crate::api::credentials::Call;
+use crate::api::{Problem, Trail};
 use crate::broker::Reading;
 
 pub const DISCOVERY: &str = "/.well-known/terraform.json";
