@@ -10,11 +10,15 @@ use crate::broker::operator::Operator;
 use crate::broker::operator::attention::{Concern, Severity};
 use crate::broker::operator::status::Status;
 use crate::broker::rollouts::{Rollout, Stack, StackState};
+use crate::policy::Consumer;
 
 pub struct Concerns {
     /// The worst first. A mirror that fails alike for many producers is there once.
     pub all: Vec<Concern>,
     health: BTreeMap<Node, Health>,
+    /// The consumers with a grant that gives nothing today. It may be meant for a stack or an output
+    /// that is still to come, so it needs no attention, but it may as well be mistyped.
+    with_empty_grant: HashSet<String>,
 }
 
 impl Concerns {
@@ -22,10 +26,16 @@ impl Concerns {
     pub async fn take(visit: &Visit) -> Result<(Status, Self), Problem> {
         let operator = visit.operator()?;
         let status = visit.granted(operator.status(None).await)?;
-        let concerns = Self::of(&operator, &status);
+        let has_empty_grant = |consumer: &&Consumer| {
+            operator.grant_uses(consumer, &[]).iter().any(|grant| !grant.unmatched.is_empty())
+        };
+        let with_empty_grant =
+            operator.consumers().filter(has_empty_grant).map(|it| it.name.clone()).collect();
+        let concerns = Self { with_empty_grant, ..Self::of(&operator, &status) };
         Ok((status, concerns))
     }
 
+    /// Only what the status says, which is enough for a producer.
     pub fn of(operator: &Operator, status: &Status) -> Self {
         let (mut all, mut seen, mut health) = (status.concerns(), HashSet::new(), BTreeMap::new());
         all.retain(|it| it.label != "mirror failing" || seen.insert(it.text.clone()));
@@ -55,7 +65,7 @@ impl Concerns {
         for producer in &status.producers {
             note(Node::Producer(producer.name.clone()), condition(producer.condition));
         }
-        Self { all, health }
+        Self { all, health, with_empty_grant: HashSet::new() }
     }
 
     /// Gives each stack that has no trouble of its own its place in a rollout.
@@ -68,7 +78,12 @@ impl Concerns {
     }
 
     pub fn health(&self, node: &Node) -> Health {
-        self.health.get(node).copied().unwrap_or((Tone::Good, "fine"))
+        self.health.get(node).copied().unwrap_or_else(|| match node {
+            Node::Consumer(name) if self.with_empty_grant.contains(name) => {
+                (Tone::Quiet, "empty grant")
+            }
+            _ => (Tone::Good, "fine"),
+        })
     }
 
     /// Why this consumer's reads of the producer fail, or lack an output that it is granted by name.

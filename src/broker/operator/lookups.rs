@@ -50,6 +50,8 @@ pub struct GrantUse<'a> {
     pub pattern: &'a Pattern,
     pub outputs: &'a Patterns,
     pub producers: Vec<&'a str>,
+    /// Those of `outputs` that match nothing which any of these shares today.
+    pub unmatched: Vec<&'a Pattern>,
     pub last_read: Option<Timestamp>,
     /// Whether it was last read over 30 days ago. Never for a consumer with a mirror, whose readers
     /// are not known, or for one that only has triggers.
@@ -123,18 +125,38 @@ impl Operator<'_> {
     ) -> Vec<GrantUse<'c>> {
         let now = crate::time::exact_now();
         let reads_by_token = consumer.mirrors.is_empty() && !consumer.identities.is_empty();
+        let granted = Vec::from_iter(self.read_by(consumer));
         let grants = consumer.reads.iter().map(|(pattern, outputs)| {
             let matching = reads.iter().filter(|(producer, _)| pattern.matches(producer));
             let last_read = matching.map(|(_, read)| read.at).max();
+            let producers =
+                Vec::from_iter(granted.iter().copied().filter(|name| pattern.matches(name)));
             GrantUse {
                 pattern,
                 outputs,
-                producers: self.read_by(consumer).filter(|name| pattern.matches(name)).collect(),
+                unmatched: self.unmatched(consumer, &producers, outputs),
+                producers,
                 last_read,
                 is_unused: reads_by_token
                     && last_read.is_some_and(|at| now.duration_since(at) >= UNUSED_AFTER),
             }
         });
         grants.collect()
+    }
+
+    fn unmatched<'c>(
+        &self,
+        consumer: &Consumer,
+        producers: &[&str],
+        outputs: &'c Patterns,
+    ) -> Vec<&'c Pattern> {
+        let (mut unmatched, mut producers) = (Vec::from_iter(outputs.iter()), producers.iter());
+        while !unmatched.is_empty()
+            && let Some(producer) = producers.next()
+        {
+            let shared = self.granted_outputs(consumer, producer);
+            unmatched.retain(|output| !shared.iter().any(|(name, _)| output.matches(name)));
+        }
+        unmatched
     }
 }

@@ -99,7 +99,10 @@ fn grants(visit: &Visit, uses: &[GrantUse], gives: impl Fn(&str) -> Markup) -> M
             if grant.producers.is_empty() {
                 muted("nothing: no producer matches")
             } else {
-                few(&grant.producers, &gives)
+                html! {
+                    (few(&grant.producers, &gives))
+                    (few(&grant.unmatched, |output| html! { div { (muted("nothing matches")) " " (code(output.as_str())) } }))
+                }
             },
             html! {
                 (grant.last_read.map_or_else(|| muted("never"), ago))

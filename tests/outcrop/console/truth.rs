@@ -151,3 +151,36 @@ async fn a_read_of_one_output_is_no_read_of_the_rest_of_a_change() {
     reader.outputs("network").await.ok();
     assert!(!page(&operator, "producers/network").await.contains("except"));
 }
+
+#[tokio::test]
+async fn a_consumer_is_not_fine_while_a_grant_matches_nothing_and_the_status_still_passes() {
+    let site = Site::with_network();
+    site.operator("platform");
+    site.local_producer("dns", &State::of(json!({"zone": "a"})));
+    site.consumer("early", json!({"reads": {"network": ["vpc_id"], "cluster-*": ["*"]}}));
+    site.consumer("mistyped", json!({"reads": {"network": ["vpc_id", "public_*"]}}));
+    site.consumer("wide", json!({"reads": {"*": ["vpc_*", "zone"]}}));
+    let server = site.serve().await;
+    let operator = server.client("platform");
+    let assert_health = async |consumer: &str, health: &str| {
+        let shown = page(&operator, &format!("consumers/{consumer}")).await;
+        assert!(shown.contains(&format!("{consumer} {health}")), "{shown}");
+        let list = page(&operator, "consumers").await;
+        assert!(list.contains(&format!("{consumer}{health}")), "{list}");
+        shown
+    };
+    operator.status_of("network").await;
+    operator.status_of("dns").await;
+
+    assert!(assert_health("early", "empty grant").await.contains("no producer matches"));
+    assert!(assert_health("mistyped", "empty grant").await.contains("nothing matches `public_*`"));
+    assert_health("payments", "fine").await;
+    assert_health("wide", "fine").await;
+    assert!(page(&operator, "").await.contains("Nothing needs attention."));
+    server.cli("platform", &["status", "--check"]).success();
+
+    let outputs = json!({"vpc_id": "vpc-1", "private_subnets": ["a", "b"], "internal": "ungranted", "public_ip": "192.0.2.1"});
+    site.apply("network", &State::of(outputs).sensitive("private_key", "flagged-as-sensitive"));
+    operator.status_of("network").await;
+    assert_health("mistyped", "fine").await;
+}
