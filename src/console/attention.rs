@@ -10,11 +10,15 @@ use crate::broker::operator::Operator;
 use crate::broker::operator::attention::{Concern, Severity};
 use crate::broker::operator::status::Status;
 use crate::broker::rollouts::{Rollout, Stack, StackState};
+use crate::policy::Consumer;
 
 pub struct Concerns {
     /// The worst first. A mirror that fails alike for many producers is there once.
     pub all: Vec<Concern>,
     health: BTreeMap<Node, Health>,
+    /// The consumers with a grant that gives nothing today. It may be meant for a stack or an output
+    /// that is still to come, so it needs no attention, but it may as well be mistyped.
+    with_empty_grant: HashSet<String>,
 }
 
 impl Concerns {
@@ -22,56 +26,46 @@ impl Concerns {
     pub async fn take(visit: &Visit) -> Result<(Status, Self), Problem> {
         let operator = visit.operator()?;
         let status = visit.granted(operator.status(None).await)?;
-        let concerns = Self::of(&operator, &status);
+        let has_empty_grant = |consumer: &&Consumer| {
+            operator.grant_uses(consumer, &[]).iter().any(|grant| !grant.unmatched.is_empty())
+        };
+        let with_empty_grant =
+            operator.consumers().filter(has_empty_grant).map(|it| it.name.clone()).collect();
+        let concerns = Self { with_empty_grant, ..Self::of(&operator, &status) };
         Ok((status, concerns))
     }
 
+    /// Only what the status says, which is enough for a producer.
     pub fn of(operator: &Operator, status: &Status) -> Self {
         let (mut all, mut seen, mut health) = (status.concerns(), HashSet::new(), BTreeMap::new());
         all.retain(|it| it.label != "mirror failing" || seen.insert(it.text.clone()));
         let mut note = |node, found: Health| {
-            _ = health
-                .entry(node)
-                .and_modify(|known: &mut Health| {
-                    *known = if found.0 < known.0 { found } else { *known }
-                })
-                .or_insert(found)
+            let known = health.entry(node).or_insert(found);
+            if found.0 < known.0 {
+                *known = found;
+            }
         };
         for concern in &all {
-            concern
-                .consumers
-                .iter()
-                .for_each(|name| note(Node::Consumer(name.clone()), health_of(concern)));
-            let Some(producer) = concern
-                .producer
-                .as_ref()
-                .filter(|_| concern.consumers.is_empty() || concern.label == "broken grant")
-            else {
-                continue;
-            };
-            note(Node::Producer(producer.clone()), health_of(concern));
+            for name in &concern.consumers {
+                note(Node::Consumer(name.clone()), health_of(concern));
+            }
+            let Some(producer) = &concern.producer else { continue };
+            if concern.consumers.is_empty() || concern.label == "broken grant" {
+                note(Node::Producer(producer.clone()), health_of(concern));
+            }
             // Only a warning: the cause must stay ahead of its readers.
             if concern.stops_reads && concern.consumers.is_empty() {
-                operator.grantees(producer).iter().for_each(|(reader, _)| {
-                    note(
-                        Node::Consumer(reader.name.clone()),
-                        (
-                            Tone::Warn,
-                            if concern.label == "held" {
-                                "producer held"
-                            } else {
-                                "producer failing"
-                            },
-                        ),
-                    )
-                });
+                let label =
+                    if concern.label == "held" { "producer held" } else { "producer failing" };
+                for (reader, _) in operator.grantees(producer) {
+                    note(Node::Consumer(reader.name.clone()), (Tone::Warn, label));
+                }
             }
         }
-        status
-            .producers
-            .iter()
-            .for_each(|it| note(Node::Producer(it.name.clone()), condition(it.condition)));
-        Self { all, health }
+        for producer in &status.producers {
+            note(Node::Producer(producer.name.clone()), condition(producer.condition));
+        }
+        Self { all, health, with_empty_grant: HashSet::new() }
     }
 
     /// Gives each stack that has no trouble of its own its place in a rollout.
@@ -84,7 +78,12 @@ impl Concerns {
     }
 
     pub fn health(&self, node: &Node) -> Health {
-        self.health.get(node).copied().unwrap_or((Tone::Good, "fine"))
+        self.health.get(node).copied().unwrap_or_else(|| match node {
+            Node::Consumer(name) if self.with_empty_grant.contains(name) => {
+                (Tone::Quiet, "empty grant")
+            }
+            _ => (Tone::Good, "fine"),
+        })
     }
 
     /// Why this consumer's reads of the producer fail, or lack an output that it is granted by name.

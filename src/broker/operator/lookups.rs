@@ -5,7 +5,6 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 
 use super::Operator;
-use super::diffs::Diff;
 use crate::broker::producers::Enrolled;
 use crate::broker::reads::Query;
 use crate::broker::refusal::Refusal;
@@ -18,8 +17,8 @@ const UNUSED_AFTER: SignedDuration = SignedDuration::from_hours(30 * 24);
 
 /// A producer's last release.
 pub struct LastRelease {
-    enrolled: Arc<Enrolled>,
-    head: Arc<Head>,
+    pub(super) enrolled: Arc<Enrolled>,
+    pub(super) head: Arc<Head>,
 }
 
 impl LastRelease {
@@ -30,6 +29,13 @@ impl LastRelease {
     pub fn view(&self) -> View<'_> {
         let view = |outputs| Grant::everything().view(&self.enrolled.policy, outputs);
         self.head.outputs().map(view).unwrap_or_default()
+    }
+
+    /// The shared ones, and then the withheld ones.
+    pub fn outputs(&self) -> impl Iterator<Item = (&str, Result<&Shareable, Reason>)> {
+        let View { shared, withheld } = self.view();
+        let shared = shared.into_iter().map(|(name, output)| (name, Ok(output)));
+        shared.chain(withheld.into_iter().map(|(name, why)| (name, Err(why))))
     }
 }
 
@@ -44,6 +50,8 @@ pub struct GrantUse<'a> {
     pub pattern: &'a Pattern,
     pub outputs: &'a Patterns,
     pub producers: Vec<&'a str>,
+    /// Those of `outputs` that match nothing which any of these shares today.
+    pub unmatched: Vec<&'a Pattern>,
     pub last_read: Option<Timestamp>,
     /// Whether it was last read over 30 days ago. Never for a consumer with a mirror, whose readers
     /// are not known, or for one that only has triggers.
@@ -56,16 +64,6 @@ impl Operator<'_> {
         let enrolled = self.enrolled(producer)?.clone();
         let query = Query { allow_stale: true, ..Query::fresh() };
         Ok(LastRelease { head: self.parts.reads.confirmed(&enrolled, query).await?.head, enrolled })
-    }
-
-    /// As [`Self::diff`], without another check of the source.
-    pub async fn diff_of(
-        &self,
-        last: &LastRelease,
-        from: Option<u64>,
-        to: Option<u64>,
-    ) -> Result<Diff, Refusal> {
-        self.diff_at(&last.enrolled, &last.head, from, to).await
     }
 
     /// The shared outputs of the last release that a consumer is granted, each with whether it is
@@ -93,10 +91,7 @@ impl Operator<'_> {
         for enrolled in self.producers() {
             let producer = &enrolled.policy.name;
             let last = LastRelease { enrolled: enrolled.clone(), head: enrolled.tracked.head() };
-            let View { shared, withheld } = last.view();
-            let shared = shared.into_iter().map(|(name, output)| (name, Ok(output)));
-            let withheld = withheld.into_iter().map(|(name, why)| (name, Err(why)));
-            for (name, value) in shared.chain(withheld) {
+            for (name, value) in last.outputs() {
                 let holds = |output: &Shareable| {
                     let json = output.value().get().to_lowercase();
                     json.contains(&plain) || json.contains(escaped)
@@ -130,18 +125,38 @@ impl Operator<'_> {
     ) -> Vec<GrantUse<'c>> {
         let now = crate::time::exact_now();
         let reads_by_token = consumer.mirrors.is_empty() && !consumer.identities.is_empty();
+        let granted = Vec::from_iter(self.read_by(consumer));
         let grants = consumer.reads.iter().map(|(pattern, outputs)| {
             let matching = reads.iter().filter(|(producer, _)| pattern.matches(producer));
             let last_read = matching.map(|(_, read)| read.at).max();
+            let producers =
+                Vec::from_iter(granted.iter().copied().filter(|name| pattern.matches(name)));
             GrantUse {
                 pattern,
                 outputs,
-                producers: self.read_by(consumer).filter(|name| pattern.matches(name)).collect(),
+                unmatched: self.unmatched(consumer, &producers, outputs),
+                producers,
                 last_read,
                 is_unused: reads_by_token
                     && last_read.is_some_and(|at| now.duration_since(at) >= UNUSED_AFTER),
             }
         });
         grants.collect()
+    }
+
+    fn unmatched<'c>(
+        &self,
+        consumer: &Consumer,
+        producers: &[&str],
+        outputs: &'c Patterns,
+    ) -> Vec<&'c Pattern> {
+        let (mut unmatched, mut producers) = (Vec::from_iter(outputs.iter()), producers.iter());
+        while !unmatched.is_empty()
+            && let Some(producer) = producers.next()
+        {
+            let shared = self.granted_outputs(consumer, producer);
+            unmatched.retain(|output| !shared.iter().any(|(name, _)| output.matches(name)));
+        }
+        unmatched
     }
 }
