@@ -5,7 +5,7 @@ use super::budget::{Budget, WORK_PER_BYTE};
 use super::decode;
 use super::findings::Evidence;
 use super::inflate::{Inflater, gzip_stream};
-use super::keys::{Role, is_access_key_id, is_public_part_of_jwk, one_of, role};
+use super::keys::{Role, is_access_key_id, is_public_part, one_of, role};
 use super::needles::{MAX_NEEDLE_BYTES, Needle};
 use super::own::{self, Verdict};
 use super::own_names::role_of;
@@ -149,14 +149,21 @@ impl<'a> Extractor<'a> {
                 Some(label) if is_value(&member) => self.role(label.text()),
                 Some(_) if is_label(&member) => Role::Public,
                 _ if is_access_key_id(member.key(), object) => Role::Public,
-                _ if is_public_part_of_jwk(member.key(), object) => Role::Public,
+                _ if is_public_part(member.key(), object) => Role::Public,
                 _ => self.role(member.key()),
             };
-            // As in `client_ids.web`.
-            let is_one_of_many = self.suspects.is_some()
-                && place.role == Role::Public
-                && matches!(role, Role::Neutral | Role::Stored);
-            let role = if is_one_of_many { Role::Public } else { role };
+            let is_scalar = !matches!(member.kind(), Kind::Array | Kind::Object);
+            let role = match (place.role, role) {
+                (Role::Index, _) if is_scalar => Role::Index,
+                (Role::Accounts, Role::Neutral | Role::Stored) if is_scalar => Role::Accounts,
+                // As in `endpoint.web`.
+                (Role::Public | Role::Index, Role::Neutral | Role::Stored)
+                    if self.suspects.is_some() =>
+                {
+                    Role::Public
+                }
+                _ => role,
+            };
             self.value(member, place.under(role), path.map(|path| path.key(member.key())));
         }
     }

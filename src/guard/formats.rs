@@ -34,6 +34,10 @@ pub fn is_public(text: &str) -> bool {
             // Stripe's and Mapbox's keys for browsers, and the ids of Stripe's objects.
             "pk" => starts(rest, "live_ test_ eyJ"),
             "acct" | "price" | "cus" => matches!(rest.len(), 14 | 16 | 24) && is_alphanumeric(rest),
+            // Auth0's connections, roles and organizations.
+            "con" | "rol" | "org" => rest.len() == 16 && is_alphanumeric(rest),
+            // KMS's keys for several regions, and SendGrid's templates.
+            "mrk" | "d" => rest.len() == 32 && is_hex(rest),
             // GitHub's client ids and node ids.
             "phc" | "nodekey" => rest.len() >= 40,
             "Iv1" => rest.len() == 16 && is_hex(rest),
@@ -41,9 +45,9 @@ pub fn is_public(text: &str) -> bool {
             "v" => starts(rest, "DKIM1 DMARC1 spf1"),
             "google" => rest.starts_with("site-verification="),
             "us" | "eu" | "ap" | "ca" | "sa" => is_user_pool(text) || is_identity_pool(text),
-            // The client ids of Okta, GitHub, Datadog and Google, age's recipients, Twilio's SIDs.
+            // The ids of Okta, the client ids of GitHub, Datadog and Google, age's recipients, Twilio's SIDs.
             "" if is_alphanumeric(text) => {
-                ["0oa", "Iv23", "Ov23"].iter().any(|start| is_sized(start, 20))
+                ["0oa", "00u", "00g", "Iv23", "Ov23"].iter().any(|start| is_sized(start, 20))
                     || is_sized("age1", 62)
                     || (is_sized("pub", 35) && text.get(3..).is_some_and(is_lower_hex))
                     || (["AC", "SK", "MG", "VA"].iter().any(|start| is_sized(start, 34))
@@ -74,7 +78,7 @@ fn is_image(text: &str) -> bool {
 /// Whether a URL is of a kind whose path only names something.
 pub fn is_object_url(up_to_scheme: &str, location: &str) -> bool {
     let scheme = up_to_scheme.rsplit(|c: char| !c.is_ascii_alphanumeric()).next();
-    one_of!(scheme.unwrap_or_default(), "s3" "gs" "oci" "spiffe")
+    one_of!(scheme.unwrap_or_default(), "s3" "gs" "oci" "spiffe" "op")
         && !location.contains(['?', ',', ';'])
 }
 

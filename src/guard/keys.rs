@@ -20,6 +20,10 @@ pub enum Role {
     Stored,
     /// A thing such as a database: the value is its name, or else its password.
     Subject,
+    /// A map of ids, names or digests. Its keys say what each belongs to, and not what it is.
+    Index,
+    /// A map of accounts. Each value is a name, an id or else a password.
+    Accounts,
     Neutral,
 }
 
@@ -210,8 +214,10 @@ pub fn is_access_key_id(key: &str, object: Json) -> bool {
             .any(|other| is(other.key(), ["secret_key", "secretkey"]) && other.text().len() >= 8)
 }
 
-/// The members of a JSON Web Key that its public half has too.
-pub fn is_public_part_of_jwk(key: &str, object: Json) -> bool {
-    one_of!(key, "n" "x" "y" "x5c" "x5t")
-        && object.children().take(16).any(|other| other.key() == "kty")
+/// The members of a JSON Web Key that its public half has too, and the ids of the account and the tunnel in
+/// Cloudflare's token.
+pub fn is_public_part(key: &str, object: Json) -> bool {
+    let has = |wanted| object.children().take(16).any(|other| other.key() == wanted);
+    (one_of!(key, "n" "x" "y" "x5c" "x5t") && has("kty"))
+        || (one_of!(key, "a" "t") && ["a", "t", "s"].into_iter().all(has))
 }

@@ -3,7 +3,7 @@
 
 use super::decode;
 use super::formats::is_public;
-use super::keys::{Role, one_of};
+use super::keys::{Role, mentions_a_secret, one_of};
 use super::settings::is_setting;
 use super::shapes::{Shape, is_digits, is_hex, is_uuid, looks_generated, shape};
 
@@ -58,7 +58,15 @@ pub fn judge(role: Role, text: &str) -> Verdict {
                 || is_login()
                 || (is_chosen(text) && shape == Shape::Secret)
         }
-        Role::Public | Role::Setting | Role::Subject => return Verdict::Harmless,
+        Role::Accounts => {
+            let has_signs = text.contains(['!', '$', '%', '^', '&', '*', '?']) && is_chosen(text);
+            let is_one_word = text.bytes().all(|byte| byte.is_ascii_alphanumeric());
+            if !(has_signs || (text.len() >= 16 && is_one_word && is_drawn(text))) {
+                return judge(Role::Neutral, text);
+            }
+            true
+        }
+        Role::Public | Role::Index | Role::Setting | Role::Subject => return Verdict::Harmless,
         Role::Neutral if text.len() >= 20 => return Verdict::IfGeneratedAsText,
         Role::Neutral => return Verdict::Harmless,
     };
@@ -159,14 +167,20 @@ pub fn is_placeholder(text: &str) -> bool {
         "...",
         "…",
         "00000000",
-        "your",
         "changeme",
         "change_me",
         "change-me",
-        "replace",
         "redacted",
         "placeholder",
     ];
+    let has_everyday_word = lower.contains("replace")
+        || (lower.contains("your") && !is_random(text))
+        || (lower.contains("example") && !text.contains('@'));
+    // As `YourMum1987!`, and unlike `YourPassword123`.
+    let may_be_chosen = has_both_cases(text)
+        && text.bytes().filter(u8::is_ascii_digit).count() >= 2
+        && text.contains(['!', '#', '@'])
+        && !mentions_a_secret(text);
     is_wrapped
         || is_variable
         || (is_call && !is_random(text))
@@ -194,10 +208,8 @@ pub fn is_placeholder(text: &str) -> bool {
         ]
         .iter()
         .any(|start| lower.starts_with(start))
-        || has_word.iter().any(|word| {
-            lower.contains(word) && (word.len() != 4 || *word == "****" || !is_random(text))
-        })
-        || (lower.contains("example") && !text.contains('@'))
+        || has_word.iter().any(|word| lower.contains(word))
+        || (has_everyday_word && !may_be_chosen)
 }
 
 /// Whether a stretch of it reads like no word and no number.

@@ -142,7 +142,9 @@ fn if_secret(name: &str) -> Option<Place> {
 
 fn is_store(instance: &Instance) -> bool {
     let ty = &instance.resource.ty;
-    ty.contains("secret") || ty.contains("sensitive") || text_of(instance, "type") == Some("SecureString")
+    ty.contains("secret")
+        || ty.contains("sensitive")
+        || text_of(instance, "type") == Some("SecureString")
 }
 
 fn text_of<'a>(instance: &Instance<'a>, key: &str) -> Option<&'a str> {

@@ -7,7 +7,9 @@ use regex::bytes::{Regex, RegexBuilder};
 
 use super::decode;
 use super::keys::Role;
-use super::own::{could_be_a_password, is_chosen, is_drawn, is_placeholder, is_random};
+use super::own::{
+    Verdict, could_be_a_password, is_chosen, is_drawn, is_placeholder, is_random, judge,
+};
 use super::own_names::role_of;
 
 const BASE62: &[u8; 62] = b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
@@ -91,6 +93,7 @@ impl Rule {
                     && !name.contains("sha")
                     && is_drawn(value.trim_matches(|c: char| !c.is_ascii_alphanumeric()))
             }),
+            "password" => judge(Role::Password, secret) == Verdict::Secret,
             "value" => could_be_a_password(secret),
             // A wrong checksum clears nothing, since issuers have changed theirs before.
             "crc" => has_checksum(secret) || (!is_inside_a_word && is_token()),
@@ -140,8 +143,11 @@ mod tests {
         for rule in &TABLE.rules {
             assert!(rule.pattern().is_some(), "{}", rule.source);
             assert!(
-                ["token", "value", "chosen", "drawn", "assigned", "crc", "basic", "jwt"]
-                    .contains(&rule.test)
+                [
+                    "token", "value", "password", "chosen", "drawn", "assigned", "crc", "basic",
+                    "jwt"
+                ]
+                .contains(&rule.test)
             );
             assert!(cases.contains(&format!("\n{} ", rule.name)), "{}", rule.name);
         }

@@ -7,7 +7,11 @@ const MAX_SETTING_BYTES: usize = 160;
 
 pub fn is_setting(text: &str) -> bool {
     text.len() <= MAX_SETTING_BYTES
-        && (is_version(text) || is_schedule(text) || is_quantity(text) || is_made_of_terms(text))
+        && (is_version(text)
+            || is_schedule(text)
+            || is_quantity(text)
+            || is_algorithm(text)
+            || is_made_of_terms(text))
 }
 
 /// As `orders-db-credentials`.
@@ -40,9 +44,17 @@ fn is_schedule(text: &str) -> bool {
 fn is_quantity(text: &str) -> bool {
     let unit = text.trim_start_matches(|c: char| c.is_ascii_digit());
     (unit.len() < text.len() && one_of!(unit, "ms" "s" "m" "h" "Mi" "Gi" "MB" "GB" "MiB" "GiB"))
+        || (unit.len() < text.len() && one_of!(unit, "m0s" "m30s" "h0m0s" "h30m" "h30m0s"))
         || (text.len() == 12 && unit.is_empty())
         || text.strip_prefix('+').is_some_and(|number| number.len() >= 10 && is_digits(number))
         || text.strip_prefix('#').is_some_and(|colour| colour.len() == 6 && is_hex(colour))
+}
+
+/// As `SHA256` and `HS512`.
+fn is_algorithm(text: &str) -> bool {
+    let name = text.trim_end_matches(|c: char| c.is_ascii_digit());
+    one_of!(&text[name.len()..], "128" "256" "384" "512" "2048" "4096")
+        && one_of!(name, "SHA" "sha" "HS" "RS" "ES" "PS" "AES" "aes" "RSA" "HmacSHA")
 }
 
 /// Words, of which about half are the trade's own, with at most a short random suffix.
