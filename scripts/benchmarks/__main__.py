@@ -5,7 +5,7 @@ import contextlib
 import tempfile
 from pathlib import Path
 
-from . import delivery, large, pressure, reads, rollout, scale
+from . import delivery, fleet, large, pressure, reads, rollout, scale
 from .rig import Rig
 
 BENCHMARKS = {
@@ -13,11 +13,14 @@ BENCHMARKS = {
     "strict": reads.strict,
     "distant": reads.distant,
     "tls": reads.over_tls,
+    "postgres": reads.on_postgres,
     "busy": reads.while_parsing,
     "inspect": large.inspect,
     "plan": large.plan,
-    "delivery": delivery.latency,
+    "delivery": delivery.by_refresh,
+    "events": delivery.by_event,
     "scale": scale.growth,
+    "fleet": fleet.growth,
     "policy": scale.templates,
     "rollout": rollout.progress,
     "memory": pressure.large_outputs,

@@ -1,8 +1,11 @@
-"""Outcrop with a policy and an issuer, and a fast S3 server for its states."""
+"""Outcrop with a policy and an issuer, a fast S3 server for its states, and a database."""
 
 import base64
 import json
+import os
+import subprocess
 import time
+from pathlib import Path
 from typing import Any
 
 from cryptography.hazmat.primitives import hashes
@@ -28,9 +31,18 @@ def webhook(port: int) -> dict[str, Any]:
     return {"webhook": {"url": f"http://127.0.0.1:{port}/", "secret": {"env": "HOOK"}}}
 
 
+def s3_backend(url: str, key: str) -> dict[str, Any]:
+    place = {"bucket": "states", "key": key, "region": "us-east-1"}
+    return place | {"use_path_style": True, "endpoints": {"s3": url}}
+
+
 class Outcrop:
     def __init__(
-        self, rig: Rig, producers: dict[str, Any], consumers: dict[str, Any]
+        self,
+        rig: Rig,
+        producers: dict[str, Any],
+        consumers: dict[str, Any],
+        **other_sections: Any,
     ) -> None:
         self.rig = rig
         self.key = rsa.generate_private_key(65537, 2048)
@@ -43,6 +55,7 @@ class Outcrop:
                     "url": ISSUER,
                     "audience": "outcrop",
                     "jwks_file": "../jwks.json",
+                    "session_lifetime": "1h",
                 }
             },
             "producers": producers,
@@ -52,24 +65,20 @@ class Outcrop:
             },
             "operators": {"platform": {"identities": identities("platform")}},
         }
-        rig.write("policies/policy.yaml", json.dumps(policy))
+        rig.write("policies/policy.yaml", json.dumps(policy | other_sections))
         self.url = f"http://127.0.0.1:{free_port()}"
 
     def start(self, *flags: str) -> Process:
-        listen = self.url.removeprefix("http://")
-        settings = [
-            "--policies",
-            "policies",
-            "--listen",
-            listen,
-            "--audit-log",
-            "audit.log",
-        ]
-        process = self.rig.start(
-            OUTCROP, "serve", *settings, *flags, HOOK=WEBHOOK_SECRET
-        )
+        process = self.launch(self.url, *flags)
         wait_until("Outcrop is ready", lambda: fetch(f"{self.url}/readyz"))
         return process
+
+    def launch(self, url: str, *flags: str) -> Process:
+        listen = url.removeprefix("http://")
+        settings = f"--policies policies --listen {listen} --audit-log audit.log"
+        return self.rig.start(
+            OUTCROP, "serve", *settings.split(), *flags, HOOK=WEBHOOK_SECRET
+        )
 
     def token(self, subject: str, serial: int = 0) -> str:
         """About 1 KB, as a CI service's is."""
@@ -122,8 +131,23 @@ class Bucket:
         )
 
     def backend(self, key: str) -> dict[str, Any]:
-        place = {"bucket": "states", "key": key, "region": "us-east-1"}
-        return place | {"use_path_style": True, "endpoints": {"s3": self.url}}
+        return s3_backend(self.url, key)
 
     def producer(self, key: str) -> dict[str, Any]:
         return {"source": {"s3": self.backend(key)}}
+
+
+def start_postgres(rig: Rig) -> str:
+    """With its default settings. Gives its URL."""
+    programs, data, port = TOOLS / "programs/bin", rig.folder / "postgres", free_port()
+    # It refuses to run as root.
+    as_nobody = ["unshare", "--user", "--map-user=65534", "--map-group=65534"]
+    prefix = as_nobody if os.geteuid() == 0 else []
+    create = [programs / "initdb", "--username=postgres", "--auth=trust", data]
+    subprocess.run([*prefix, *map(str, create)], check=True, capture_output=True)
+    serve = [programs / "postgres", "-D", data, "-h", "127.0.0.1", "-k", "", "-p", port]
+    program, *arguments = [*prefix, *map(str, serve)]
+    rig.start(Path(program), *arguments)
+    probe = [str(programs / "pg_isready"), "-q", "-h", "127.0.0.1", "-p", str(port)]
+    wait_until("PostgreSQL is up", lambda: subprocess.call(probe) == 0, 0.2)
+    return f"postgres://postgres@127.0.0.1:{port}/postgres?sslmode=disable"

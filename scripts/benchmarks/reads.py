@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from . import states
-from .estate import Bucket, Outcrop
+from .estate import Bucket, Outcrop, start_postgres
 from .rig import OUTCROP, TOOLS, Rig, fetch, free_port, wait_until
 
 ROUNDS = 3
@@ -158,6 +158,18 @@ def strict(rig: Rig) -> None:
     url, token = f"{outcrop.url}/v1/producers/network/state", outcrop.token("payments")
     print(f"/state over S3, 32 clients: {wrk(rig, url, token)}")
     print(f"/state over S3, 1 client: {wrk(rig, url, token, '-c1')}")
+
+
+def on_postgres(rig: Rig) -> None:
+    rig.write("network.tfstate", states.render(states.identifiers(OUTPUTS)))
+    outcrop = Outcrop(rig, LOCAL, READER)
+    outcrop.start("--database", start_postgres(rig))
+    url, token = f"{outcrop.url}/v1/producers/network", outcrop.token("payments")
+    session = json.loads(fetch(f"{outcrop.url}/v1/sessions", token, "POST"))["token"]
+    print(f"with a JWT: {wrk(rig, f'{url}/outputs', token)}")
+    print(f"with a session: {wrk(rig, f'{url}/outputs', session)}")
+    print(f"/state, 32 clients: {wrk(rig, f'{url}/state', token)}")
+    print(f"/state, 1 client: {wrk(rig, f'{url}/state', token, '-c1')}")
 
 
 def distant(rig: Rig) -> None:

@@ -118,8 +118,10 @@ def fetch(url: str, token: str = "", method: str = "GET", body: Any = None) -> b
         return bytes(response.read())
 
 
-def wait_until(what: str, holds: Callable[[], object], pause: float = 0.02) -> None:
-    deadline = time.monotonic() + 120
+def wait_until(
+    what: str, holds: Callable[[], object], pause: float = 0.02, patience: float = 120
+) -> None:
+    deadline = time.monotonic() + patience
     while time.monotonic() < deadline:
         with contextlib.suppress(OSError):
             if holds():
