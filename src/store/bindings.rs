@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Result, Store, text};
+use super::{Result, Store, batches, text};
 use crate::policy::Binding;
 
 type Bindings = BTreeMap<String, Binding>;
@@ -22,19 +22,14 @@ impl Store {
 
     pub async fn bind(&self, bindings: &[(&String, &Binding)]) -> Result<()> {
         let mut transaction = self.begin_fenced(&self.writer).await?;
-        for (name, binding) in bindings {
-            sqlx::query(
-                "INSERT INTO bindings (name, location, state_key, appeared) VALUES ($1, $2, $3, $4)
-                 ON CONFLICT (name) DO UPDATE
-                 SET location = excluded.location, state_key = excluded.state_key, appeared = excluded.appeared",
-            )
-            .bind(*name)
-            .bind(text::escape(&binding.location))
-            .bind(text::escape(&binding.key))
-            .bind(i64::from(binding.appeared))
-            .execute(&mut *transaction)
-            .await?;
-        }
+        let upsert = "INSERT INTO bindings (name, location, state_key, appeared) VALUES {rows}
+             ON CONFLICT (name) DO UPDATE
+             SET location = excluded.location, state_key = excluded.state_key, appeared = excluded.appeared";
+        let rows = bindings.iter().map(|(name, Binding { location, key, appeared })| {
+            let (location, key) = (text::escape(location), text::escape(key));
+            [name.as_str().into(), location.into(), key.into(), i64::from(*appeared).into()]
+        });
+        batches::insert(&mut transaction, upsert, rows.collect()).await?;
         Ok(transaction.commit().await?)
     }
 

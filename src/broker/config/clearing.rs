@@ -67,6 +67,7 @@ impl Enroller {
             && self.store.delete_producer(name, head.counter).await?
         {
             carried.bindings.remove(name);
+            carried.drawn_from = None;
             self.heads.stop_tracking(name);
         }
         Ok(())

@@ -8,7 +8,7 @@ use jiff::SignedDuration;
 use tokio_util::sync::DropGuard;
 
 use super::discovery::Discovery;
-use super::listing::Lister;
+use super::listing::{Lister, Listing};
 use super::{Active, Config, LoadedPolicy};
 use crate::auth::Verifier;
 use crate::broker::base::Base;
@@ -46,6 +46,14 @@ pub(super) struct Carried {
     pub bindings: BTreeMap<String, Binding>,
     /// By the family's name, with the task of each.
     listers: BTreeMap<String, (Arc<Family>, Arc<Lister>, DropGuard)>,
+    /// `None` once the policy or the bindings have changed.
+    pub drawn_from: Option<Grounds>,
+}
+
+/// What else a roster depends on. Most listings change none of it, and a large roster takes seconds to draw.
+pub(super) struct Grounds {
+    listings: Vec<Option<Arc<Listing>>>,
+    occupancies: Vec<(String, Occupancy)>,
 }
 
 impl Enroller {
@@ -57,7 +65,8 @@ impl Enroller {
         fetcher: Arc<Fetcher>,
         cluster: Arc<Cluster>,
     ) -> Result<Arc<Self>, StoreError> {
-        let carried = Carried { bindings: base.store.bindings().await?, listers: BTreeMap::new() };
+        let bindings = base.store.bindings().await?;
+        let carried = Carried { bindings, listers: BTreeMap::new(), drawn_from: None };
         Ok(Arc::new(Self {
             config,
             fetcher,
@@ -78,7 +87,8 @@ impl Enroller {
     ) -> Arc<Active> {
         let mut carried = self.carried.lock().await;
         let families = self.start_listers(&policy, &mut carried);
-        let (members, discovery) = self.draw(&policy, families, &carried);
+        let (members, discovery, _) = self.draw(&policy, families, &carried);
+        carried.drawn_from = None;
         // A policy that takes access away must load even so. The next listing binds them again.
         if let Err(error) = self.bind(&discovery, &mut carried).await {
             tracing::error!(%error, "discovered names could not be stored");
@@ -116,12 +126,21 @@ impl Enroller {
     pub(super) async fn redraw_roster(&self) -> Result<(), StoreError> {
         let mut carried = self.carried.lock().await;
         if self.store.is_shared() {
-            carried.bindings = self.store.bindings().await?;
+            let stored = self.store.bindings().await?;
+            if stored != carried.bindings {
+                (carried.bindings, carried.drawn_from) = (stored, None);
+            }
         }
         let previous = self.config.active();
-        let (members, discovery) =
-            self.draw(&previous.policy, previous.discovery.families.clone(), &carried);
-        self.bind(&discovery, &mut carried).await?;
+        let families = &previous.discovery.families;
+        carried.drawn_from = carried.drawn_from.take().and_then(|it| self.renewed(it, families));
+        if carried.drawn_from.is_some() {
+            return Ok(());
+        }
+        let (members, discovery, grounds) = self.draw(&previous.policy, families.clone(), &carried);
+        if !self.bind(&discovery, &mut carried).await? {
+            carried.drawn_from = Some(grounds);
+        }
         if !discovery.is_like(&previous.discovery) {
             let active = Active {
                 policy: previous.policy.clone(),
@@ -137,6 +156,25 @@ impl Enroller {
             self.enrol(active, members);
         }
         Ok(())
+    }
+
+    /// The same grounds in the latest listings, if they still hold.
+    fn renewed(
+        &self,
+        grounds: Grounds,
+        families: &[(Arc<Family>, Arc<Lister>)],
+    ) -> Option<Grounds> {
+        let listings = Vec::from_iter(families.iter().map(|(_, lister)| lister.latest()));
+        let holds =
+            listings.iter().zip(&grounds.listings).all(|pair| match pair {
+                (Some(now), Some(then)) => now.versions.keys().eq(then.versions.keys()),
+                (now, then) => now.is_none() && then.is_none(),
+            }) && grounds.occupancies.iter().all(|(name, then)| self.occupancy_of(name) == *then);
+        holds.then_some(Grounds { listings, ..grounds })
+    }
+
+    fn occupancy_of(&self, name: &str) -> Occupancy {
+        self.heads.head(name).map_or(Occupancy::Occupied, |head| occupancy(&head))
     }
 
     /// A family whose name and source are as before keeps its lister, and so what it has found.
@@ -167,7 +205,7 @@ impl Enroller {
         policy: &Policy,
         families: Vec<(Arc<Family>, Arc<Lister>)>,
         carried: &Carried,
-    ) -> (Vec<Arc<Producer>>, Discovery) {
+    ) -> (Vec<Arc<Producer>>, Discovery, Grounds) {
         let latest: Vec<_> =
             families.iter().map(|(family, lister)| (family.clone(), lister.latest())).collect();
         let listings = latest.iter().map(|(family, listing)| FamilyListing {
@@ -179,30 +217,38 @@ impl Enroller {
                 .collect(),
             was_listed_before: listing.as_ref().is_some_and(|listing| listing.had_a_predecessor),
         });
-        let occupancy =
-            |name: &str| self.heads.head(name).map_or(Occupancy::Occupied, |head| occupancy(&head));
+        let mut occupancies = Vec::new();
+        let occupancy = |name: &str| {
+            let occupancy = self.occupancy_of(name);
+            occupancies.push((name.to_owned(), occupancy));
+            occupancy
+        };
         let Roster { members, bindings, contested, problems } =
             Roster::draw(policy, &listings.collect::<Vec<_>>(), &carried.bindings, occupancy);
-        let unlisted = latest.into_iter().filter(|(_, listing)| listing.is_none());
-        let unlisted = unlisted.map(|(family, _)| family).collect();
+        let unlisted = latest.iter().filter(|(_, listing)| listing.is_none());
+        let unlisted = unlisted.map(|(family, _)| family.clone()).collect();
+        let listings = latest.into_iter().map(|(_, listing)| listing).collect();
         (
             members.into_values().collect(),
             Discovery { families, bindings, contested, problems, unlisted },
+            Grounds { listings, occupancies },
         )
     }
 
-    async fn bind(&self, discovery: &Discovery, carried: &mut Carried) -> Result<(), StoreError> {
+    /// Returns whether any binding was new.
+    async fn bind(&self, discovery: &Discovery, carried: &mut Carried) -> Result<bool, StoreError> {
         let bindings = discovery.bindings.iter();
         let new: Vec<_> = bindings
             .filter(|(name, binding)| carried.bindings.get(*name) != Some(binding))
             .collect();
-        if !new.is_empty() {
-            self.store.bind(&new).await?;
-            carried
-                .bindings
-                .extend(new.into_iter().map(|(name, binding)| (name.clone(), binding.clone())));
+        if new.is_empty() {
+            return Ok(false);
         }
-        Ok(())
+        self.store.bind(&new).await?;
+        carried
+            .bindings
+            .extend(new.into_iter().map(|(name, binding)| (name.clone(), binding.clone())));
+        Ok(true)
     }
 
     /// Fills in the producers, and makes `active` the one in force.

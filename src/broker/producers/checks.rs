@@ -93,6 +93,7 @@ impl Checks {
             let mut schedule = tracked.schedule.lock();
             let check = Check { began, finished_at: crate::time::now(), outcome };
             tracked.last_check.send_replace(Some(check.into()));
+            tracked.has_news.notify_one();
             if schedule.wanted <= began {
                 schedule.is_running = false;
                 return;

@@ -107,28 +107,32 @@ impl Polling {
                 self.wakeups
                     .notify_replicas(|| Notice::Polled { producer: tracked.name.clone(), clear });
             }
+            // A read may have just done a timer's work.
+            let just_now = self.interval.min(DURING_APPLY) / 4;
             max_age = tokio::select! {
                 () = tracked.poll_asked.notified() => Duration::ZERO,
-                // A read may have just done this poll's work.
-                () = self.poll_is_due(tracked) => self.interval.min(DURING_APPLY) / 4,
+                () = self.poll_is_due(tracked) => just_now,
+                () = self.apply_may_have_ended(tracked) => just_now,
             };
         }
     }
 
     async fn poll_is_due(&self, tracked: &Tracked) {
-        let mut pause = crate::time::jittered(self.interval);
-        let due = Instant::now() + pause;
+        tokio::time::sleep(crate::time::jittered(self.interval)).await;
+        while !tracked.enrolled().is_some_and(|producer| self.needs_polling(&producer)) {
+            tokio::time::sleep(self.interval).await;
+        }
+    }
+
+    async fn apply_may_have_ended(&self, tracked: &Tracked) {
         loop {
-            tokio::time::sleep(pause.min(DURING_APPLY)).await;
-            let is_due = Instant::now() >= due;
-            if is_applying(tracked)
-                || (is_due
-                    && tracked.enrolled().is_some_and(|producer| self.needs_polling(&producer)))
-            {
+            while !is_applying(tracked) {
+                tracked.has_news.notified().await;
+            }
+            tokio::time::sleep(crate::time::jittered(self.interval).min(DURING_APPLY)).await;
+            if is_applying(tracked) {
                 return;
             }
-            pause =
-                if is_due { self.interval } else { due.saturating_duration_since(Instant::now()) };
         }
     }
 

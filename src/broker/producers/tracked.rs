@@ -51,6 +51,8 @@ pub struct Tracked {
     pub(super) schedule: Mutex<Schedule>,
     pub(super) memory: Mutex<Memory>,
     pub(super) poll_asked: Notify,
+    /// The head or the last check is new.
+    pub(super) has_news: Notify,
     /// For the server's own database or memory, as opposed to the source.
     pub(super) own_waits: Waits,
 }
@@ -84,6 +86,7 @@ impl Tracked {
             }),
             memory: Mutex::default(),
             poll_asked: Notify::new(),
+            has_news: Notify::new(),
             own_waits: Waits::default(),
         })
     }
@@ -111,6 +114,7 @@ impl Tracked {
             }
             Adoption::Other => {}
         }
+        self.has_news.notify_one();
     }
 
     /// Returns `true` if that was not known.

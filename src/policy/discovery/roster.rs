@@ -64,11 +64,12 @@ struct Candidate {
 
 impl Roster {
     /// A bound state stays whether or not it is listed: only its own check can find it missing.
+    /// `occupancy` is asked only about the names of such states.
     pub fn draw(
         policy: &Policy,
         listings: &[FamilyListing],
         bindings: &BTreeMap<String, Binding>,
-        occupancy: impl Fn(&str) -> Occupancy,
+        mut occupancy: impl FnMut(&str) -> Occupancy,
     ) -> Self {
         let explicit: BTreeSet<_> =
             policy.producers.values().map(|producer| producer.source.place()).collect();
@@ -116,7 +117,9 @@ impl Roster {
                     &format!("an explicit entry has the name `{name}`"),
                 );
             } else {
-                roster.assign(&name, candidates, occupancy(&name));
+                let is_all_listed = candidates.iter().all(|candidate| candidate.is_listed);
+                let occupancy = if is_all_listed { Occupancy::Occupied } else { occupancy(&name) };
+                roster.assign(&name, candidates, occupancy);
             }
         }
         roster
