@@ -33,6 +33,11 @@ pub fn is_protected(url: &Url) -> bool {
         || literal(url).is_some_and(|address| address.is_loopback())
 }
 
+/// Whether a token may be sent to a URL that a server or the environment has named.
+pub fn is_safe(url: &Url) -> bool {
+    is_protected(url) && !names_forbidden_address(url)
+}
+
 fn literal(url: &Url) -> Option<IpAddr> {
     match url.host()? {
         Host::Ipv4(address) => Some(address.into()),

@@ -190,9 +190,7 @@ async fn reveal(kept: &Secret) -> Token {
 }
 
 fn protected(url: &str) -> Result<Url, TokenError> {
-    let url = Url::parse(url)
-        .ok()
-        .filter(|url| address::is_protected(url) && !address::names_forbidden_address(url));
+    let url = Url::parse(url).ok().filter(address::is_safe);
     url.ok_or_else(|| {
         TokenError::Denied("a URL in Google's credentials is not https, or is link-local".into())
     })

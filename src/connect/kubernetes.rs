@@ -46,7 +46,7 @@ impl Clusters {
         let (cluster, user) = surroundings(access).await?;
         let url = access.host.clone().or_else(|| Url::parse(cluster.text("server")?).ok());
         let url = url
-            .filter(|url| address::is_protected(url) && !address::names_forbidden_address(url))
+            .filter(address::is_safe)
             .ok_or("the API server's address must be https, and not link-local")?;
         let plugin = Entry { fields: self.ask_plugin(&user).await?, ..Entry::default() };
         let answered = |key| plugin.text(key).map(str::to_owned);

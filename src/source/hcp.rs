@@ -153,8 +153,7 @@ async fn download(http: &Client, source: &HcpSource, link: &str) -> Result<Respo
 }
 
 fn follow(from: &Url, link: &str) -> Result<Url> {
-    let is_safe = |url: &Url| address::is_protected(url) && !address::names_forbidden_address(url);
-    from.join(link).ok().filter(is_safe).ok_or_else(|| {
+    from.join(link).ok().filter(address::is_safe).ok_or_else(|| {
         SourceError::Unavailable("the download URL is not https://, or is link-local".into())
     })
 }

@@ -17,6 +17,8 @@ const ONLY_METADATA: &str = "application/json;as=PartialObjectMetadataList;g=met
 
 #[derive(Deserialize)]
 struct Secrets {
+    /// It may be null, but only something other than Kubernetes leaves it out.
+    #[serde(deserialize_with = "Option::deserialize")]
     items: Option<Vec<Secret>>,
 }
 
@@ -87,8 +89,14 @@ pub async fn lock(clusters: &Clusters, source: &KubernetesSource) -> Result<Opti
         &["leases", &format!("lock-{}", source.name())],
     )
     .await?;
-    let Some(response) = web::found(web::send(request).await?, NEEDS)? else { return Ok(None) };
+    let response = web::send(request).await?;
+    let is_missing = response.status() == 404;
+    let response = if is_missing { response } else { web::accepted(response, NEEDS)? };
     let lease: Value = web::json(response).await?;
+    // A proxy's own answer must not pass for a state that is unlocked.
+    if lease["kind"] != if is_missing { "Status" } else { "Lease" } {
+        return Err(web::unexpected());
+    }
     let document =
         lease["metadata"]["annotations"]["app.terraform.io/lock-info"].as_str().unwrap_or_default();
     Ok(lease["spec"]["holderIdentity"]

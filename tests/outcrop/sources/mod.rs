@@ -8,6 +8,7 @@ mod gcs;
 mod hcp;
 mod http;
 mod key_services;
+mod kubernetes;
 mod pg;
 mod settings;
 mod suite;
