@@ -2,7 +2,6 @@
 
 use anyhow::ensure;
 use clap::Args;
-use reqwest::Method;
 
 use super::client::Client;
 use super::{Outcome, output};
@@ -22,8 +21,7 @@ pub struct Catalog {
 
 impl Catalog {
     pub async fn run(self) -> Outcome {
-        let reply = self.client.send(self.client.request(Method::GET, &["catalog"])?).await?;
-        let mut found: catalog::Catalog = reply.parse()?;
+        let mut found: catalog::Catalog = self.client.get(&["catalog"]).await?.parse()?;
         if let Some(names) = self.producer.map(Pattern::new) {
             found.producers.retain(|producer| names.matches(&producer.name));
             ensure!(!found.producers.is_empty(), "no producer with `listed: true` matches {names}");
@@ -82,8 +80,7 @@ fn lines_to_add(consumer: &ConsumerEntry, producers: &[ListedProducer]) -> Strin
         } else if other_values.iter().any(|value| around(&written, value).is_some()) {
             foreign.push(producer.name.as_str());
         } else {
-            grants +=
-                &(output::printable(&format!("      {}: [{wanted}]", yaml_text(&written))) + "\n");
+            grants += &output::lines([format!("      {}: [{wanted}]", yaml_text(&written))]);
         }
     }
     if !foreign.is_empty() {

@@ -2,17 +2,20 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, anyhow, bail, ensure};
 use clap::Args;
 use reqwest::{Method, RequestBuilder};
-use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::{Outcome, output, saved_login};
 use crate::api::ProblemBody;
+use crate::connect::http;
 
 /// Longer than the server takes to give up on a source.
 const TIMEOUT: Duration = Duration::from_secs(60);
+const MAX_SMALL_ANSWER_BYTES: usize = 64 * 1024;
 
 #[derive(Args)]
 pub struct Client {
@@ -31,11 +34,26 @@ pub struct Client {
 #[error("{} [{}]", .0.detail, .0.code)]
 pub struct Refused(pub ProblemBody);
 
+/// What the server said, if the error is its refusal.
+pub fn problem(error: &anyhow::Error) -> Option<&ProblemBody> {
+    error.downcast_ref().map(|Refused(problem)| problem)
+}
+
 /// Whether the same request may succeed later.
 pub fn is_passing(error: &anyhow::Error) -> bool {
-    error
-        .downcast_ref::<Refused>()
-        .is_none_or(|Refused(problem)| problem.status == 429 || problem.status >= 500)
+    problem(error).is_none_or(|it| it.status == 429 || it.status >= 500)
+}
+
+/// For a request that gets a token, or leads to one. No error quotes the answer, and `None` is one of another shape.
+pub async fn small_answer<T: DeserializeOwned>(
+    request: RequestBuilder,
+    who: &str,
+) -> anyhow::Result<Option<T>> {
+    let response = request.timeout(Duration::from_secs(30)).send().await;
+    let response = response.map_err(|error| anyhow!(http::describe(error)))?;
+    ensure!(response.status().is_success(), "{who} answered {}", response.status());
+    let body = http::bounded_body(response, MAX_SMALL_ANSWER_BYTES).await;
+    Ok(serde_json::from_slice(&body.map_err(|why| anyhow!(why))?).ok())
 }
 
 pub struct Reply {
@@ -44,6 +62,22 @@ pub struct Reply {
 }
 
 impl Client {
+    pub fn with_token(url: Url, token: &str) -> Self {
+        Self { url, token: Some(token.to_owned()), json: false }
+    }
+
+    pub async fn get(&self, path: &[&str]) -> anyhow::Result<Reply> {
+        self.send(self.request(Method::GET, path)?).await
+    }
+
+    pub async fn query(&self, path: &[&str], query: &impl Serialize) -> anyhow::Result<Reply> {
+        self.send(self.request(Method::GET, path)?.query(query)).await
+    }
+
+    pub async fn post(&self, path: &[&str], body: &impl Serialize) -> anyhow::Result<Reply> {
+        self.send(self.request(Method::POST, path)?.json(body)).await
+    }
+
     /// `path` is what follows `/v1`, one segment at a time.
     pub fn request(&self, method: Method, path: &[&str]) -> anyhow::Result<RequestBuilder> {
         let token = self.token.as_deref().map_or_else(|| saved_login::token_for(&self.url), Ok)?;
@@ -54,10 +88,7 @@ impl Client {
             .pop_if_empty()
             .push("v1")
             .extend(path);
-        Ok(crate::connect::http::client()?
-            .request(method, url)
-            .timeout(TIMEOUT)
-            .bearer_auth(token.trim()))
+        Ok(http::client()?.request(method, url).timeout(TIMEOUT).bearer_auth(token.trim()))
     }
 
     /// Prints the server's own JSON, so that numbers stay exact, or else text for people.
@@ -77,7 +108,7 @@ impl Client {
             anyhow!(
                 "cannot reach {}: {}",
                 self.url.origin().ascii_serialization(),
-                crate::connect::http::describe(error)
+                http::describe(error)
             )
         };
         let response = request.send().await.map_err(unreachable)?;

@@ -65,7 +65,7 @@ impl Doctor {
                 done.len()
             ))?;
         }
-        output::findings(problems)
+        output::status(problems == 0)
     }
 }
 
@@ -89,6 +89,5 @@ fn describe(
     let identity = identity.as_ref().map(|identity| format!("as {identity}"));
     let details =
         identity.iter().chain(problems).chain(warnings).map(|detail| format!("         {detail}"));
-    let lines = [format!("{status:7}  {kind} {name}{summary}")].into_iter().chain(details);
-    lines.map(|line| output::printable(&line) + "\n").collect()
+    output::lines([format!("{status:7}  {kind} {name}{summary}")].into_iter().chain(details))
 }

@@ -42,7 +42,9 @@ impl Exec {
         let rehearsal =
             rehearsing::wanted(self.preview.as_deref(), self.placeholders, &self.command)?;
         let mut tokens = self.source.tokens().await?;
-        rehearsal.iter().for_each(|it| tokens.lasting = it.around(&tokens.lasting));
+        if let Some(rehearsal) = rehearsal {
+            tokens.lasting = rehearsal.around(&tokens.lasting);
+        }
         let mut command = Command::new(program);
         let mut used = tokens.lasting.as_str();
         if self.terragrunt {
@@ -74,7 +76,7 @@ impl Exec {
             None => command.exec(),
             Some(url) => match supervising::run(command).await {
                 Ok(status) => {
-                    let client = Client { url, token: Some(used.to_owned()), json: false };
+                    let client = Client::with_token(url, used);
                     if status.code().is_some_and(|code| code != 0) || rehearsal.is_some() {
                         refusals::tell(&client, began.elapsed()).await;
                     }

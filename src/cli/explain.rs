@@ -1,11 +1,9 @@
 //! `outcrop explain`.
 
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use anyhow::Context;
 use clap::Args;
-use reqwest::Method;
 
 use super::client::Client;
 use super::keys::ClaimArguments;
@@ -39,10 +37,9 @@ impl Explain {
         };
         let (token, claims) = (self.token_of.map(read).transpose()?, self.claims.into_claims());
         let is_address = self.producer.contains('?');
-        let request = if token.is_none() && self.as_issuer.is_none() && claims.is_empty() {
-            self.client
-                .request(Method::GET, &["explain"])?
-                .query(&[("producer", Some(self.producer)), ("output", self.output)])
+        let reply = if token.is_none() && self.as_issuer.is_none() && claims.is_empty() {
+            let query = [("producer", Some(self.producer)), ("output", self.output)];
+            self.client.query(&["explain"], &query).await?
         } else {
             let question = Question {
                 producer: self.producer,
@@ -51,15 +48,10 @@ impl Explain {
                 issuer: self.as_issuer,
                 claims,
             };
-            self.client.request(Method::POST, &["admin", "explain"])?.json(&question)
+            self.client.post(&["admin", "explain"], &question).await?
         };
-        let reply = self.client.send(request).await?;
         self.client.print(&reply, |explanation| describe(explanation, is_address))?;
-        Ok(if reply.parse::<Explanation>()?.allowed {
-            ExitCode::SUCCESS
-        } else {
-            ExitCode::FAILURE
-        })
+        output::status(reply.parse::<Explanation>()?.allowed)
     }
 }
 
@@ -81,7 +73,7 @@ fn describe(explanation: Explanation, is_address: bool) -> String {
             .map(|name| format!("The producer at that place is {name}.")),
     );
     lines.extend(matches(consumers, near_misses));
-    lines.iter().map(|line| output::printable(line) + "\n").collect()
+    output::lines(lines)
 }
 
 /// Whom the token speaks for, and whom nearly.

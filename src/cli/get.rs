@@ -8,7 +8,7 @@ use reqwest::Method;
 use serde::Deserialize;
 
 use super::client::Client;
-use super::value_formats::{Format, may_be_special};
+use super::value_formats::{Format, may_be_special, unquoted};
 use super::{Outcome, output};
 use crate::api::bodies::{self, Deprecations, Output, Values};
 
@@ -91,8 +91,7 @@ impl Get {
         };
         self.client.print(&reply, |Output { value, r#type, .. }| {
             if self.raw {
-                return serde_json::from_str(value.get())
-                    .unwrap_or_else(|_| value.get().to_owned());
+                return unquoted(value);
             }
             let (values, types) =
                 ([(name.clone(), value.to_owned())].into(), [(name, r#type.to_owned())].into());
@@ -109,7 +108,7 @@ pub struct Whoami {
 
 impl Whoami {
     pub async fn run(self) -> Outcome {
-        let reply = self.client.send(self.client.request(Method::GET, &["whoami"])?).await?;
+        let reply = self.client.get(&["whoami"]).await?;
         self.client.print(&reply, describe_caller)
     }
 }

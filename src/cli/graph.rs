@@ -1,11 +1,9 @@
 //! `outcrop graph`.
 
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
 use clap::{Args, ValueEnum};
-use reqwest::Method;
 use url::Url;
 
 use super::client::Client;
@@ -55,9 +53,8 @@ impl Graph {
             None => {
                 let url = self.url.context("give --url and --token, or --policies")?;
                 let client = Client { url, token: self.token, json: self.json };
-                let request = client.request(Method::GET, &["admin", "graph"])?;
                 let around = [("producer", self.producer), ("consumer", self.consumer)];
-                client.send(request.query(&around)).await?.parse()?
+                client.query(&["admin", "graph"], &around).await?.parse()?
             }
         };
         drawing.cycles.iter().for_each(|cycle| output::warn(&describe(cycle)));
@@ -70,7 +67,7 @@ impl Graph {
             Format::Mermaid => output::print(&mermaid(&drawing)),
             Format::Dot => output::print(&dot(&drawing)),
         }?;
-        Ok(if drawing.cycles.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+        output::status(drawing.cycles.is_empty())
     }
 }
 

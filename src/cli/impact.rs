@@ -1,7 +1,6 @@
 //! `outcrop impact`.
 
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use clap::Args;
 use reqwest::Method;
@@ -33,7 +32,7 @@ pub struct Impact {
 
 impl Impact {
     pub async fn run(self) -> Outcome {
-        let style = if self.markdown { Style::Markdown } else { Style::Plain };
+        let style = Style::of(self.markdown);
         let (producer, plan) =
             match (self.producer.as_ref().zip(self.plan.as_ref()), self.effects.preview) {
                 (Some(given), None) => given,
@@ -45,16 +44,11 @@ impl Impact {
         output::checking(producer);
         let reply = self.client.send(request.json(&summary)).await?;
         self.client.print(&reply, |assessment| style.describe(&assessment))?;
-        let broken = reply.parse::<Assessment>()?.impact.count(Verdict::Breaks);
-        Ok(if broken == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+        output::status(reply.parse::<Assessment>()?.impact.count(Verdict::Breaks) == 0)
     }
 }
 
 impl Style {
-    fn names<'a>(self, names: impl IntoIterator<Item = &'a String>) -> String {
-        names.into_iter().map(|name| self.name(name)).collect::<Vec<_>>().join(", ")
-    }
-
     fn describe(self, Assessment { producer, release, freshness, impact }: &Assessment) -> String {
         let [breaks, may_break, replans] = [Verdict::Breaks, Verdict::MayBreak, Verdict::Replans];
         let basis = release.map_or(", which has no release yet".to_owned(), |release| {

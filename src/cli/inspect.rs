@@ -3,7 +3,6 @@
 use std::fs::Metadata;
 use std::io::{Cursor, Read};
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use anyhow::{Context, anyhow, bail};
 use clap::Args;
@@ -93,7 +92,7 @@ impl Inspect {
             output::print(&inspection.for_people())?;
         }
         let is_suspected = inspection.report.findings.iter().any(|finding| finding.withheld);
-        Ok(if self.check && is_suspected { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+        output::status(!(self.check && is_suspected))
     }
 
     /// With the outputs of a plan that are not known yet.
@@ -134,15 +133,9 @@ impl Inspect {
                 }
             }
         }
-        let (screener, input) = (
-            Screener::new(
-                Aws::new(),
-                crate::connect::http::client()?,
-                self.max_state_size,
-                u64::MAX,
-            ),
-            Input::from_reader(Cursor::new(start).chain(reader), size),
-        );
+        let http = crate::connect::http::client()?;
+        let screener = Screener::new(Aws::new(), http, self.max_state_size, u64::MAX);
+        let input = Input::from_reader(Cursor::new(start).chain(reader), size);
         let screened =
             screener.screen(input, self.encryption().as_ref(), rules, &Findings::default()).await;
         Ok((screened.map_err(refused)?, Vec::new()))

@@ -16,7 +16,7 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 use url::Url;
 
-use super::client::{Client, Refused};
+use super::client::{Client, problem, small_answer};
 use super::saved_login::{self, SavedLogin};
 use super::{Outcome, output};
 use crate::address;
@@ -27,7 +27,7 @@ use crate::migration::Destination;
 
 /// As long as the server waits for the provider.
 const PATIENCE: Duration = Duration::from_secs(600);
-const MAX_BYTES: usize = 64 * 1024;
+const MAX_REQUEST_BYTES: u64 = 64 * 1024;
 const THANKS: &str = "HTTP/1.1 200 OK\r\nContent-Type: text/plain\r\nConnection: close\r\n\r\nYou can go back to the terminal.\n";
 
 #[derive(Args)]
@@ -95,14 +95,7 @@ impl Login {
 }
 
 async fn answer<T: DeserializeOwned>(request: RequestBuilder) -> anyhow::Result<T> {
-    let response = request
-        .timeout(Duration::from_secs(30))
-        .send()
-        .await
-        .map_err(|error| anyhow!(http::describe(error)))?;
-    ensure!(response.status().is_success(), "the server answered {}", response.status());
-    let body = http::bounded_body(response, MAX_BYTES).await.map_err(|why| anyhow!(why))?;
-    serde_json::from_slice(&body).ok().context("the answer is not an Outcrop server's")
+    small_answer(request, "the server").await?.context("the answer is not an Outcrop server's")
 }
 
 fn pasted_code(page: &Url) -> anyhow::Result<String> {
@@ -142,7 +135,7 @@ async fn returned_code(mut page: Url) -> anyhow::Result<String> {
 }
 
 async fn code_from(mut connection: TcpStream, state: &str) -> Option<String> {
-    let mut lines = BufReader::new((&mut connection).take(MAX_BYTES as u64)).lines();
+    let mut lines = BufReader::new((&mut connection).take(MAX_REQUEST_BYTES)).lines();
     let first = lines.next_line().await.ok()??;
     while !lines.next_line().await.ok()??.is_empty() {}
     let (_, query) = first.split(' ').nth(1)?.split_once('?')?;
@@ -159,9 +152,9 @@ pub async fn log_out() -> Outcome {
         return output::print("You are not logged in.\n");
     };
     SavedLogin { url: url.clone(), session: None }.save()?;
-    let client = Client { url: url.parse()?, token: Some(token.clone()), json: false };
+    let client = Client::with_token(url.parse()?, token);
     match client.send(client.request(Method::POST, &["sessions", "end"])?).await {
-        Err(error) if error.downcast_ref().is_none_or(|Refused(problem)| problem.status != 401) => {
+        Err(error) if problem(&error).is_none_or(|it| it.status != 401) => {
             Err(error.context("the session is forgotten here, but the server has not ended it"))
         }
         _ => output::print("Logged out.\n"),

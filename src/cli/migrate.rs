@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 
 use anyhow::{Context, anyhow, ensure};
 use clap::Args;
@@ -109,8 +108,7 @@ impl Migrate {
             false => output::print(&self.describe(&report))?,
         };
         let is_left = |block: &Block| matches!(block.decision, Decision::LeftAlone { .. });
-        let is_complete = report.problems.is_empty() && !report.blocks.iter().any(is_left);
-        Ok(if is_complete { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+        output::status(report.problems.is_empty() && !report.blocks.iter().any(is_left))
     }
 
     fn describe(&self, report: &Report) -> String {

@@ -1,4 +1,4 @@
-//! `outcrop diff`, `approve`, `acknowledge` and `events`.
+//! `outcrop diff`, `approve`, `acknowledge`, `forget` and `events`.
 
 use clap::Args;
 use reqwest::Method;
@@ -22,31 +22,39 @@ pub struct Diff {
 
 impl Diff {
     pub async fn run(self) -> Outcome {
-        let request =
-            self.client.request(Method::GET, &["admin", "producers", &self.producer, "diff"])?;
-        let reply =
-            self.client.send(request.query(&[("from", self.from), ("to", self.to)])).await?;
-        self.client.print(&reply, |diff: diffs::Diff| {
-            let release = |number: Option<u64>| number.map(|number| format!("release {number}"));
-            let to = release(diff.to).unwrap_or_else(|| format!("the held state ({})", diff.hold.unwrap_or_default()));
-            let mut text = format!("{}: {} to {to}\n\n", diff.producer, release(diff.from).unwrap_or("nothing".into()));
-            let rows = diff.outputs.into_iter().map(|(name, OutputDiff { before, after })| {
-                let retyped = matches!((&before, &after), (Some(before), Some(after)) if before.r#type.get() != after.r#type.get());
-                let show = |side: &Option<TypedValue>| match side {
-                    Some(side) if retyped => format!("{} as {}", side.value, side.r#type),
-                    Some(side) => side.value.to_string(),
-                    None => "-".into(),
-                };
-                let change = if before.is_none() { "added" } else if after.is_none() { "removed" } else { "changed" };
-                [name, change.into(), show(&before), show(&after)]
-            });
-            match rows.len() {
-                0 => text += "No shareable value differs.\n",
-                _ => text += &output::table(["OUTPUT", "CHANGE", "BEFORE", "AFTER"], rows),
-            }
-            text
-        })
+        let path = ["admin", "producers", &self.producer, "diff"];
+        let reply = self.client.query(&path, &[("from", self.from), ("to", self.to)]).await?;
+        self.client.print(&reply, describe)
     }
+}
+
+fn describe(diff: diffs::Diff) -> String {
+    let release = |number: Option<u64>| number.map(|number| format!("release {number}"));
+    let from = release(diff.from).unwrap_or("nothing".into());
+    let to = release(diff.to)
+        .unwrap_or_else(|| format!("the held state ({})", diff.hold.unwrap_or_default()));
+    let table = match diff.outputs.is_empty() {
+        true => "No shareable value differs.\n".to_owned(),
+        false => output::table(
+            ["OUTPUT", "CHANGE", "BEFORE", "AFTER"],
+            diff.outputs.into_iter().map(row),
+        ),
+    };
+    format!("{}: {from} to {to}\n\n{table}", diff.producer)
+}
+
+fn row((name, OutputDiff { before, after }): (String, OutputDiff)) -> [String; 4] {
+    let (change, retyped) = match (&before, &after) {
+        (None, _) => ("added", false),
+        (_, None) => ("removed", false),
+        (Some(before), Some(after)) => ("changed", before.r#type.get() != after.r#type.get()),
+    };
+    let show = |side: Option<TypedValue>| match side {
+        Some(side) if retyped => format!("{} as {}", side.value, side.r#type),
+        Some(side) => side.value.to_string(),
+        None => "-".into(),
+    };
+    [name, change.into(), show(before), show(after)]
 }
 
 #[derive(Args)]
@@ -60,14 +68,8 @@ pub struct Approve {
 
 impl Approve {
     pub async fn run(self) -> Outcome {
-        act(
-            &self.client,
-            &self.producer,
-            "approve",
-            &admin::Approve { hold: self.hold },
-            "Approved",
-        )
-        .await
+        let body = admin::Approve { hold: self.hold };
+        act(&self.client, &self.producer, "approve", &body, "Approved").await
     }
 }
 
@@ -82,14 +84,8 @@ pub struct Acknowledge {
 
 impl Acknowledge {
     pub async fn run(self) -> Outcome {
-        act(
-            &self.client,
-            &self.producer,
-            "acknowledge",
-            &admin::Acknowledge { output: self.output },
-            "Acknowledged",
-        )
-        .await
+        let body = admin::Acknowledge { output: self.output };
+        act(&self.client, &self.producer, "acknowledge", &body, "Acknowledged").await
     }
 }
 
@@ -113,9 +109,7 @@ async fn act(
     body: &impl Serialize,
     done: &str,
 ) -> Outcome {
-    let reply = client
-        .send(client.request(Method::POST, &["admin", "producers", producer, action])?.json(body))
-        .await?;
+    let reply = client.post(&["admin", "producers", producer, action], body).await?;
     client.print(&reply, |admin::Done { producer, release }| {
         format!("{done}. {}\n", output::at_release(&producer, release))
     })

@@ -23,9 +23,9 @@ pub fn json(value: &impl Serialize) -> Outcome {
     print(&(serde_json::to_string_pretty(value)? + "\n"))
 }
 
-/// The exit status of a command that has printed this many findings.
-pub fn findings(count: usize) -> Outcome {
-    Ok(if count == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+/// The exit status of a command that has printed its findings itself.
+pub fn status(has_passed: bool) -> Outcome {
+    Ok(if has_passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
 pub fn warn(text: &str) {
@@ -51,6 +51,11 @@ pub fn printable(text: &str) -> String {
         if steers(character) { character.escape_default().collect() } else { character.to_string() }
     };
     text.chars().map(show).collect()
+}
+
+/// Each made printable, and ended.
+pub fn lines(lines: impl IntoIterator<Item = String>) -> String {
+    lines.into_iter().map(|line| printable(&line) + "\n").collect()
 }
 
 pub fn at_release(producer: &str, release: Option<u64>) -> String {

@@ -81,15 +81,9 @@ impl Preview {
             body.len() <= MAX_BODY_BYTES,
             "the plan's shareable outputs are over a preview's limit of 1 MiB"
         );
-        let reply = self
-            .client
-            .send(
-                self.client
-                    .request(Method::POST, &destination)?
-                    .header("content-type", "application/json")
-                    .body(body),
-            )
-            .await?;
+        let request = self.client.request(Method::POST, &destination)?;
+        let request = request.header("content-type", "application/json").body(body);
+        let reply = self.client.send(request).await?;
         // Standard output has only the id, for a script to take.
         self.client.print(&reply, |Accepted { id, changed, unknown, withheld, .. }| {
             let withheld = withheld
@@ -101,10 +95,9 @@ impl Preview {
                 ("known only after the apply", Vec::from_iter(unknown)),
                 ("withheld", withheld),
             ] {
-                names
-                    .first()
-                    .iter()
-                    .for_each(|_| output::warn(&format!("{title}: {}", names.join(", "))));
+                if !names.is_empty() {
+                    output::warn(&format!("{title}: {}", names.join(", ")));
+                }
             }
             id + "\n"
         })
@@ -121,11 +114,8 @@ fn screened(
     }
     let [withhold, trust] =
         [withhold, trust].map(|patterns| patterns.iter().map(String::as_str).collect());
-    let mut outputs = guard::screen_plan(
-        plan,
-        &Rules { withhold, trust, mode: if strict { Mode::Strict } else { Mode::Standard } },
-    )?
-    .outputs;
+    let mode = if strict { Mode::Strict } else { Mode::Standard };
+    let mut outputs = guard::screen_plan(plan, &Rules { withhold, trust, mode })?.outputs;
     withheld.iter().for_each(|(name, reason)| _ = outputs.withhold(name, *reason));
     Ok(Some(PlannedOutputs {
         shared: serde_json::value::to_raw_value(outputs.shared())?,

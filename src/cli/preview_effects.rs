@@ -34,20 +34,22 @@ impl PreviewEffects {
         let began = Instant::now();
         let reply = loop {
             let is_last = !self.wait || began.elapsed() >= self.timeout;
-            match client.send(client.request(Method::GET, &["previews", &id.to_string()])?).await {
+            // Waiting would not bring a token that is missing.
+            let request = client.request(Method::GET, &["previews", &id.to_string()])?;
+            match client.send(request).await {
                 Ok(reply) if is_last || reply.parse::<Effects>()?.complete => break reply,
                 Err(error) if is_last || !is_passing(&error) => return Err(error),
                 _ => tokio::time::sleep(PAUSE).await,
             }
         };
         client.print(&reply, |effects| describe(&effects, style))?;
-        let is_finding = |stack: &&StackEffect| match stack.state {
+        let is_finding = |stack: &StackEffect| match stack.state {
             previews::Outcome::Failed => true,
             // A plan knows better than a type whether something breaks.
             previews::Outcome::Planned => self.fail_on_destroy && destroys(stack),
             _ => !stack.breaks.is_empty(),
         };
-        output::findings(reply.parse::<Effects>()?.stacks.iter().filter(is_finding).count())
+        output::status(!reply.parse::<Effects>()?.stacks.iter().any(is_finding))
     }
 }
 
@@ -84,7 +86,7 @@ fn describe(Effects { producer, stacks, unknown, .. }: &Effects, style: Style) -
             change,
             replace,
             destroy,
-            Vec::from_iter(why.iter().map(|it| style.name(it))).join(", "),
+            style.names(why),
         ]
     };
     let count =

@@ -4,7 +4,6 @@ use std::time::{Duration, Instant};
 
 use anyhow::bail;
 use clap::Args;
-use reqwest::Method;
 
 use super::client::Client;
 use super::{Outcome, output};
@@ -36,9 +35,8 @@ impl Purge {
     pub async fn run(self) -> Outcome {
         let Self { dry_run, force, forget, .. } = self;
         let (consumer, mirror) = (self.consumer.clone(), self.mirror.clone());
-        let request = self.client.request(Method::POST, &["admin", "mirrors", "purge"])?;
         let body = PurgeRequest { consumer, mirror, dry_run, force, forget };
-        let reply = self.client.send(request.json(&body)).await?;
+        let reply = self.client.post(&["admin", "mirrors", "purge"], &body).await?;
         if !dry_run && !forget {
             self.wait_for_end(&reply.parse::<PurgeAnswer>()?.location).await?;
         }
@@ -65,8 +63,7 @@ impl Purge {
     async fn wait_for_end(&self, location: &str) -> anyhow::Result<()> {
         let began = Instant::now();
         loop {
-            let request = self.client.request(Method::GET, &["admin", "status"])?;
-            let status: Status = self.client.send(request).await?.parse()?;
+            let status: Status = self.client.get(&["admin", "status"]).await?.parse()?;
             let mut departed = status.departed_mirrors.into_iter();
             let Some(mirror) = departed
                 .find(|mirror| mirror.consumer == self.consumer && mirror.location == location)

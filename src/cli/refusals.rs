@@ -2,8 +2,6 @@
 
 use std::time::Duration;
 
-use reqwest::Method;
-
 use super::client::{Client, Refused};
 use super::{explain, output};
 use crate::api::explain::{Explanation, Refusals};
@@ -21,9 +19,8 @@ pub async fn tell(client: &Client, within: Duration) {
 
 async fn ask(client: &Client, within: Duration) -> anyhow::Result<()> {
     let milliseconds = u32::try_from(within.as_millis()).unwrap_or(u32::MAX);
-    let request =
-        client.request(Method::GET, &["refusals"])?.query(&[("milliseconds", milliseconds)]);
-    let Refusals { refusals } = client.send(request).await?.parse()?;
+    let reply = client.query(&["refusals"], &[("milliseconds", milliseconds)]).await?;
+    let Refusals { refusals } = reply.parse()?;
     let (stand_ins, refusals): (Vec<_>, Vec<_>) =
         refusals.into_iter().partition(|read| read.status == 200);
     for RefusedRead { producer, output, code, .. } in stand_ins {
@@ -37,10 +34,9 @@ async fn ask(client: &Client, within: Duration) -> anyhow::Result<()> {
     for read in &refusals {
         describe(read).iter().for_each(|line| output::warn(line));
         if read.code == "forbidden" && read.producer.is_some() {
-            let request = client
-                .request(Method::GET, &["explain"])?
-                .query(&[("producer", &read.producer), ("output", &read.output)]);
-            let Explanation { consumers, near_misses, .. } = client.send(request).await?.parse()?;
+            let query = [("producer", &read.producer), ("output", &read.output)];
+            let Explanation { consumers, near_misses, .. } =
+                client.query(&["explain"], &query).await?.parse()?;
             explain::matches(consumers, near_misses)
                 .iter()
                 .for_each(|line| output::warn(&format!("  {line}")));

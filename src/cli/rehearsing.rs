@@ -4,7 +4,6 @@ use std::ffi::OsString;
 use std::process::Command;
 
 use anyhow::{anyhow, bail};
-use reqwest::Method;
 
 use super::client::Client;
 use super::output;
@@ -53,16 +52,8 @@ pub async fn report_failure(client: &Client, id: PreviewId, command: &[OsString]
         lifetime_seconds: None,
         unmarked: false,
     };
-    let report = async {
-        client
-            .send(
-                client
-                    .request(Method::POST, &["previews", &id.to_string(), "plans"])?
-                    .json(&failure),
-            )
-            .await
-    };
-    output::warn(&report.await.map_or_else(
+    let report = client.post(&["previews", &id.to_string(), "plans"], &failure).await;
+    output::warn(&report.map_or_else(
         |error| format!("note: the failure could not be reported: {error:#}"),
         |_| "note: the preview has been told that this plan failed".into(),
     ));

@@ -31,11 +31,10 @@ impl Rollout {
         let (began, mut told) = (Instant::now(), BTreeMap::new());
         loop {
             let is_last = !self.wait || began.elapsed() >= self.timeout;
-            let reply = match self
-                .client
-                .send(self.client.request(Method::GET, &["producers", &self.producer, "rollout"])?)
-                .await
-            {
+            let path = ["producers", &self.producer, "rollout"];
+            // Waiting would not bring a token that is missing.
+            let request = self.client.request(Method::GET, &path)?;
+            let reply = match self.client.send(request).await {
                 // A rollout outlasts a restart of the server.
                 Err(error) if !is_last && is_passing(&error) => {
                     tell(&mut told, "server".into(), error.to_string());
@@ -46,31 +45,27 @@ impl Rollout {
             };
             let rollout: rollouts::Rollout = reply.parse()?;
             if rollout.settled || is_last {
-                self.client.print(&reply, |rollout| describe(&rollout))?;
-                let open = Vec::from_iter(
-                    rollout
-                        .stacks
-                        .iter()
-                        .filter(|it| !it.settled && it.waits_for.is_empty())
-                        .map(|it| format!("{} ({})", it.consumer, progress(it))),
-                );
-                let open = if rollout.held {
-                    format!("{} is held or being applied", self.producer)
-                } else {
-                    open.join(", ")
-                };
+                let printed = self.client.print(&reply, |rollout| describe(&rollout))?;
                 anyhow::ensure!(
                     rollout.settled || !self.wait,
-                    "the rollout has not settled in time: {open}"
+                    "the rollout has not settled in time: {}",
+                    self.obstacles(&rollout)
                 );
-                return output::findings(0);
+                return Ok(printed);
             }
-            rollout
-                .stacks
-                .iter()
-                .for_each(|stack| tell(&mut told, stack.consumer.clone(), progress(stack)));
+            for stack in &rollout.stacks {
+                tell(&mut told, stack.consumer.clone(), progress(stack));
+            }
             tokio::time::sleep(PAUSE).await;
         }
+    }
+
+    fn obstacles(&self, rollout: &rollouts::Rollout) -> String {
+        if rollout.held {
+            return format!("{} is held or being applied", self.producer);
+        }
+        let open = rollout.stacks.iter().filter(|it| !it.settled && it.waits_for.is_empty());
+        Vec::from_iter(open.map(|it| format!("{} ({})", it.consumer, progress(it)))).join(", ")
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail};
 use clap::Args;
 
 use super::configurations::{add_arguments, automatic_files};
@@ -62,12 +62,9 @@ impl RunInputs {
             module.faults.extend(results.into_iter().filter_map(Result::err));
             module.inputs = Some(inputs);
         }
-        let missing = unused.into_iter().find(|name| !Path::new(name).exists());
-        ensure!(
-            missing.is_none(),
-            "there is no {}, here or in any stack",
-            missing.unwrap_or_default()
-        );
-        Ok(())
+        match unused.into_iter().find(|name| !Path::new(name).exists()) {
+            Some(missing) => bail!("there is no {missing}, here or in any stack"),
+            None => Ok(()),
+        }
     }
 }

@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail, ensure};
@@ -117,7 +116,7 @@ impl Scan {
             true => output::json(&report)?,
             false => output::print(&report.for_people())?,
         };
-        Ok(if report.has_findings() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+        output::status(report.problems.is_empty() && report.survey.is_migrated())
     }
 
     async fn find(&self, scanner: &Scanner) -> anyhow::Result<(Configurations, Vec<Source>)> {
@@ -195,10 +194,6 @@ fn write_draft(folder: &Path, survey: &Survey, existing: &Policy) -> anyhow::Res
 }
 
 impl Report {
-    fn has_findings(&self) -> bool {
-        !self.problems.is_empty() || !self.survey.is_migrated()
-    }
-
     fn for_people(&self) -> String {
         let Survey { producers, consumers } = &self.survey;
         let mut lines = Vec::new();
@@ -254,6 +249,6 @@ impl Report {
             producers.len()
         ));
         lines.extend(self.drafted.iter().map(|path| format!("Drafted {}", shown(path))));
-        lines.iter().map(|line| output::printable(line) + "\n").collect()
+        output::lines(lines)
     }
 }

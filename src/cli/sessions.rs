@@ -24,8 +24,7 @@ impl Sessions {
     pub async fn run(self) -> Outcome {
         match self {
             Self::List(client) => {
-                let reply =
-                    client.send(client.request(Method::GET, &["admin", "sessions"])?).await?;
+                let reply = client.get(&["admin", "sessions"]).await?;
                 let headings = ["ID", "KIND", "ISSUER", "SUBJECT", "MATCHES", "EXPIRES"];
                 client.print(&reply, |SessionList { sessions }| {
                     output::table(headings, sessions.into_iter().map(row))

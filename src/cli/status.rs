@@ -1,9 +1,6 @@
 //! `outcrop status`.
 
-use std::process::ExitCode;
-
 use clap::Args;
-use reqwest::Method;
 
 use super::client::Client;
 use super::{Outcome, output};
@@ -24,11 +21,8 @@ pub struct Status {
 
 impl Status {
     pub async fn run(self) -> Outcome {
-        let request = self
-            .client
-            .request(Method::GET, &["admin", "status"])?
-            .query(&[("producer", &self.producer)]);
-        let reply = self.client.send(request).await?;
+        let reply =
+            self.client.query(&["admin", "status"], &[("producer", &self.producer)]).await?;
         let attention = reply.parse::<status::Status>()?.concerns();
         self.client.print(&reply, |status: status::Status| {
             let heading = [
@@ -53,14 +47,9 @@ impl Status {
             } else {
                 "\nNeeds attention:\n"
             };
-            text.extend(
-                attention
-                    .iter()
-                    .map(|line| format!("- {}\n", output::printable(&line.to_string()))),
-            );
-            text
+            text + &output::lines(attention.iter().map(|line| format!("- {line}")))
         })?;
-        Ok(if self.check && !attention.is_empty() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+        output::status(!self.check || attention.is_empty())
     }
 }
 

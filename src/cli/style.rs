@@ -1,5 +1,7 @@
 //! Reports that are printed either for a terminal or as Markdown.
 
+use std::fmt::Display;
+
 use super::output;
 
 #[derive(Clone, Copy)]
@@ -9,9 +11,17 @@ pub enum Style {
 }
 
 impl Style {
+    pub fn of(is_markdown: bool) -> Self {
+        if is_markdown { Self::Markdown } else { Self::Plain }
+    }
+
+    pub fn names(self, names: impl IntoIterator<Item = impl Display>) -> String {
+        Vec::from_iter(names.into_iter().map(|name| self.name(name))).join(", ")
+    }
+
     /// In a code span nothing is markup, a link or a mention.
-    pub fn name(self, name: &str) -> String {
-        let name = output::printable(name);
+    pub fn name(self, name: impl Display) -> String {
+        let name = output::printable(&name.to_string());
         let longest_run = name.split(|character| character != '`').map(str::len).max();
         let fence = "`".repeat(longest_run.unwrap_or(0) + 1);
         match self {

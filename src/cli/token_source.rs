@@ -12,9 +12,10 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use url::Url;
 
-use super::client::{Client, Refused};
+use super::client::{Client, problem, small_answer};
 use super::{output, saved_login};
 use crate::address;
+use crate::api::ProblemBody;
 use crate::auth::is_session_token;
 use crate::broker::operator::SessionToken;
 use crate::connect::aws::{self, Aws};
@@ -25,7 +26,6 @@ use crate::policy::{AwsAccess, Secret};
 pub const TOKEN: &str = "OUTCROP_TOKEN";
 const GITHUB_URL: &str = "ACTIONS_ID_TOKEN_REQUEST_URL";
 const GITHUB_BEARER: &str = "ACTIONS_ID_TOKEN_REQUEST_TOKEN";
-const MAX_ANSWER_BYTES: usize = 64 * 1024;
 /// The command may not need the server at all.
 const PATIENCE_FOR_A_SESSION: Duration = Duration::from_secs(5);
 
@@ -156,32 +156,20 @@ impl TokenSource {
         let bearer = secret::reveal(&Secret::Env(GITHUB_BEARER.into())).await;
         let request = http::client()?
             .get(url)
-            .bearer_auth(bearer.map_err(|why| anyhow!(why))?.expose_secret())
-            .timeout(Duration::from_secs(30));
-        let response = request.send().await.map_err(|error| anyhow!(http::describe(error)))?;
-        ensure!(response.status().is_success(), "it answered {}", response.status());
-        let body =
-            http::bounded_body(response, MAX_ANSWER_BYTES).await.map_err(|it| anyhow!(it))?;
-        let answer: Answer =
-            serde_json::from_slice(&body).ok().context("its answer has no token")?;
-        Ok(answer.value.into())
+            .bearer_auth(bearer.map_err(|why| anyhow!(why))?.expose_secret());
+        let Answer { value } =
+            small_answer(request, "it").await?.context("its answer has no token")?;
+        Ok(value.into())
     }
 }
 
 /// `None` if the server has no sessions for such tokens.
 async fn trade(url: &str, token: &str) -> anyhow::Result<Option<String>> {
-    let client = Client { url: url.parse()?, token: Some(token.to_owned()), json: false };
-    match client
-        .send(client.request(Method::POST, &["sessions"])?.timeout(PATIENCE_FOR_A_SESSION))
-        .await
-    {
-        Err(error)
-            if error.downcast_ref().is_some_and(|Refused(it)| {
-                ["no_session", "not_found"].contains(&it.code.as_str())
-            }) =>
-        {
-            Ok(None)
-        }
+    let client = Client::with_token(url.parse()?, token);
+    let request = client.request(Method::POST, &["sessions"])?.timeout(PATIENCE_FOR_A_SESSION);
+    let has_none = |it: &ProblemBody| ["no_session", "not_found"].contains(&it.code.as_str());
+    match client.send(request).await {
+        Err(error) if problem(&error).is_some_and(has_none) => Ok(None),
         reply => Ok(Some(reply?.parse::<SessionToken>()?.token)),
     }
 }

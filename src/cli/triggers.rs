@@ -1,7 +1,5 @@
 //! `outcrop triggers` and `outcrop deliveries`.
 
-use std::process::ExitCode;
-
 use clap::{Args, Subcommand};
 use reqwest::Method;
 
@@ -39,8 +37,7 @@ fn trigger_name(text: &str) -> Result<TriggerName, &'static str> {
 
 impl OneTrigger {
     async fn post(&self, action: &str) -> anyhow::Result<Reply> {
-        let request = self.client.request(Method::POST, &["admin", "triggers", action])?;
-        self.client.send(request.json(&self.name)).await
+        self.client.post(&["admin", "triggers", action], &self.name).await
     }
 }
 
@@ -48,8 +45,7 @@ impl Triggers {
     pub async fn run(self) -> Outcome {
         match self {
             Self::List(client) => {
-                let reply =
-                    client.send(client.request(Method::GET, &["admin", "triggers"])?).await?;
+                let reply = client.get(&["admin", "triggers"]).await?;
                 client.print(&reply, |triggers::Triggers { triggers }| {
                     let rows = triggers.into_iter().flat_map(trigger_rows);
                     output::table(["TRIGGER", "KIND", "STATE", "PRODUCER", "WHY"], rows)
@@ -121,8 +117,7 @@ impl Deliveries {
         match self {
             Self::List(list) => list.run().await,
             Self::Show(OneDelivery { id, client }) => {
-                let request = client.request(Method::GET, &["admin", "deliveries", &id])?;
-                client.print(&client.send(request).await?, describe)
+                client.print(&client.get(&["admin", "deliveries", &id]).await?, describe)
             }
             Self::Replay(OneDelivery { id, client }) => {
                 let request =
@@ -191,8 +186,5 @@ fn describe(DeliveryDetail { record, attempts }: DeliveryDetail) -> String {
 /// Succeeds only if the delivery has.
 fn print_result(client: &Client, reply: &Reply) -> Outcome {
     client.print(reply, describe)?;
-    Ok(match reply.parse::<DeliveryDetail>()?.record.state {
-        DeliveryState::Delivered => ExitCode::SUCCESS,
-        _ => ExitCode::FAILURE,
-    })
+    output::status(reply.parse::<DeliveryDetail>()?.record.state == DeliveryState::Delivered)
 }

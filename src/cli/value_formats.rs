@@ -25,8 +25,7 @@ impl Format {
                 Self::Tfvars => (identifier(name, "-")?, format!("{name} = {}", requoted(value)?)),
                 Self::Dotenv => {
                     let variable = identifier(&name.replace('-', "_"), "")?;
-                    let text = serde_json::from_str(value.get())
-                        .unwrap_or_else(|_| value.get().to_owned());
+                    let text = unquoted(value);
                     ensure!(
                         !text.contains('\0'),
                         "{name} has a NUL character, which no variable can hold"
@@ -41,6 +40,11 @@ impl Format {
         }
         Ok(lines.into_values().collect())
     }
+}
+
+/// A string as it is, and anything else as JSON.
+pub fn unquoted(value: &RawValue) -> String {
+    serde_json::from_str(value.get()).unwrap_or_else(|_| value.get().to_owned())
 }
 
 /// Whether a shell or a program may act on a variable of this name, as on `PATH`, `RANDOM` or `https_proxy`.

@@ -3,12 +3,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use anyhow::ensure;
 use clap::Args;
 use futures::{StreamExt, stream};
-use reqwest::Method;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
@@ -51,7 +49,7 @@ pub struct Verify {
     client: Client,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 struct Report {
     passed: bool,
     summary: &'static str,
@@ -86,19 +84,7 @@ impl Verify {
         if plan.is_from_a_preview() {
             let summary =
                 "The plan was made with a preview or a placeholder, and must never be applied.";
-            let report = Report {
-                passed: false,
-                summary,
-                reads: Vec::new(),
-                unsettled: None,
-                reported: None,
-            };
-            return if self.client.json {
-                output::json(&report)
-            } else {
-                output::print(&report.describe())
-            }
-            .map(|_| ExitCode::FAILURE);
+            return self.conclude(&Report { summary, ..Report::default() });
         }
         let (ignored, reads): (Vec<_>, Vec<_>) = (plan.reads(&self.installation(&plan).await?))
             .into_iter()
@@ -116,11 +102,7 @@ impl Verify {
             ignored.into_iter().map(|(address, _)| Checked::new(address, Status::Ignored));
         let mut report = Report::of(checked.chain(ignored).collect(), self.allow_no_reads);
         if self.upstream {
-            let Upstream { unsettled } = self
-                .client
-                .send(self.client.request(Method::GET, &["upstream"])?)
-                .await?
-                .parse()?;
+            let Upstream { unsettled } = self.client.get(&["upstream"]).await?.parse()?;
             if report.passed && !unsettled.is_empty() {
                 (report.passed, report.summary) =
                     (false, "A stack above this one is behind: plan again once it has applied.");
@@ -138,21 +120,20 @@ impl Verify {
                 })
                 .collect();
             self.client
-                .send(
-                    self.client
-                        .request(Method::POST, &["reports"])?
-                        .json(&QuietPlan { stack: self.stack.clone(), releases }),
-                )
+                .post(&["reports"], &QuietPlan { stack: self.stack.clone(), releases })
                 .await?;
         }
-        if self.client.json { output::json(&report) } else { output::print(&report.describe()) }?;
-        Ok(if report.passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+        self.conclude(&report)
+    }
+
+    fn conclude(&self, report: &Report) -> Outcome {
+        if self.client.json { output::json(report) } else { output::print(&report.describe()) }?;
+        output::status(report.passed)
     }
 
     async fn installation(&self, plan: &Plan) -> anyhow::Result<Installation> {
-        let get = async |route| self.client.send(self.client.request(Method::GET, &[route])?).await;
-        let Producers { producers } = get("producers").await?.parse()?;
-        let Whoami { consumers, .. } = get("whoami").await?.parse()?;
+        let Producers { producers } = self.client.get(&["producers"]).await?.parse()?;
+        let Whoami { consumers, .. } = self.client.get(&["whoami"]).await?.parse()?;
         let mut installation = Installation {
             located: BTreeMap::new(),
             urls: self.alias.iter().chain([&self.client.url]).cloned().collect(),
@@ -161,9 +142,8 @@ impl Verify {
         };
         for (_, origin) in plan.reads(&installation) {
             let Origin::Unlocated(address) = origin else { continue };
-            let request =
-                self.client.request(Method::GET, &["explain"])?.query(&[("producer", &address)]);
-            let Explanation { producer, .. } = self.client.send(request).await?.parse()?;
+            let reply = self.client.query(&["explain"], &[("producer", &address)]).await?;
+            let Explanation { producer, .. } = reply.parse()?;
             installation.producers.extend(producer.clone());
             installation.located.extend(producer.map(|name| (address, name)));
         }
@@ -175,9 +155,8 @@ impl Verify {
         (producer, release): Source,
     ) -> anyhow::Result<(Values, Deprecations, Numbered)> {
         output::checking(&producer);
-        let request = self.client.request(Method::GET, &["producers", &producer, "outputs"])?;
-        let request = request.query(&[("release", release), ("max_age", Some(0))]);
-        let reply = self.client.send(request).await?;
+        let query = [("release", release), ("max_age", Some(0))];
+        let reply = self.client.query(&["producers", &producer, "outputs"], &query).await?;
         ensure!(
             release.is_some() || reply.freshness.as_deref() == Some("current"),
             "the producer is held or being applied, so its values may be about to change"
@@ -278,12 +257,8 @@ impl Report {
                 .map(|(name, message)| output::deprecation(producer, name, message))
         });
         text.extend(warnings.collect::<BTreeSet<_>>().into_iter().map(|line| line + "\n"));
-        text.extend(
-            self.unsettled
-                .iter()
-                .flatten()
-                .map(|stack| output::printable(&format!("upstream: {stack}")) + "\n"),
-        );
+        let unsettled = self.unsettled.iter().flatten();
+        text += &output::lines(unsettled.map(|stack| format!("upstream: {stack}")));
         let reported = match self.reported.filter(|_| self.passed) {
             Some(true) => " It has nothing to apply, and the server has been told.",
             Some(false) => {

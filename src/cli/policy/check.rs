@@ -54,6 +54,6 @@ impl Check {
             };
             output::warn(&format!("The policy is invalid. Errors: {count}."));
         }
-        output::findings(errors.len() + if self.strict { warnings.len() } else { 0 })
+        output::status(errors.is_empty() && (warnings.is_empty() || !self.strict))
     }
 }

@@ -1,6 +1,5 @@
 //! `outcrop policy diff`.
 
-use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
@@ -33,14 +32,13 @@ impl Diff {
         comparison.add_keys(&key_digests(&old), &key_digests(&new));
         let written = |folder| serde_json::to_value(expanded(&policy_folder::read(folder)));
         comparison.add_the_rest(&written(&self.old)?, &written(&self.new)?);
-        let sections =
-            sections(&comparison, if self.markdown { Style::Markdown } else { Style::Plain });
+        let sections = sections(&comparison, Style::of(self.markdown));
         match sections.is_empty() {
             _ if self.json => output::json(&comparison),
             true => output::print("No access changes, and no parameter is created or deleted.\n"),
             false => output::print(&(sections.join("\n\n") + "\n")),
         }?;
-        output::findings(sections.len())
+        output::status(sections.is_empty())
     }
 }
 
@@ -54,13 +52,12 @@ fn load_as_if_at(folder: &Path, place: &Path) -> anyhow::Result<Policy> {
 }
 
 fn sections(comparison: &Comparison, style: Style) -> Vec<String> {
-    let words = Words(style);
     let access =
-        |title, all: &[Access]| style.section(title, all.iter().map(|one| words.access(one)));
+        |title, all: &[Access]| style.section(title, all.iter().map(|one| style.access(one)));
     let admissions =
-        |title, all: &[Admission]| style.section(title, all.iter().map(|one| words.admission(one)));
+        |title, all: &[Admission]| style.section(title, all.iter().map(|one| style.admission(one)));
     let parameters =
-        |title, all: &[Parameter]| style.section(title, all.iter().map(|one| words.parameter(one)));
+        |title, all: &[Parameter]| style.section(title, all.iter().map(|one| style.parameter(one)));
     let sections = [
         access("Access gained", &comparison.gained),
         admissions("Identities let in", &comparison.identities_gained),
@@ -71,43 +68,34 @@ fn sections(comparison: &Comparison, style: Style) -> Vec<String> {
         parameters("Parameters left behind until their mirror is purged", &comparison.left_behind),
         style.section(
             "Settings that bear on access",
-            comparison.settings.iter().map(|one| words.setting(one)),
+            comparison.settings.iter().map(|one| style.setting(one)),
         ),
     ];
     sections.into_iter().flatten().collect()
 }
 
-struct Words(Style);
-
-impl Words {
-    fn name(&self, name: impl Display) -> String {
-        self.0.name(&name.to_string())
-    }
-
-    fn names(&self, names: impl IntoIterator<Item = impl Display>, between: &str) -> String {
-        Vec::from_iter(names.into_iter().map(|name| self.name(name))).join(between)
-    }
-
-    fn limits(&self, Selection { within, except, .. }: &Selection) -> String {
+impl Style {
+    fn limits(self, Selection { within, except, .. }: &Selection) -> String {
         let within =
             within.as_ref().map(|within| format!(", as far as they match {}", self.name(within)));
-        let except = (!except.is_empty()).then(|| format!(", except {}", self.names(except, ", ")));
+        let except = (!except.is_empty()).then(|| format!(", except {}", self.names(except)));
         within.into_iter().chain(except).collect()
     }
 
-    fn access(&self, Access { consumer, producer, selection }: &Access) -> String {
+    fn access(self, Access { consumer, producer, selection }: &Access) -> String {
         let discovered = if producer.is_literal() { "" } else { "discovered " };
         let (consumer, outputs, producer) =
             (self.name(consumer), self.name(&selection.outputs), self.name(producer));
         format!("{consumer}: {outputs} of {discovered}{producer}{}", self.limits(selection))
     }
 
-    fn admission(&self, Admission { role, name, issuer, claims, reads }: &Admission) -> String {
-        let claims = claims
-            .iter()
-            .map(|(claim, any)| format!("{} = {}", self.name(claim), self.names(any, " or ")));
+    fn admission(self, Admission { role, name, issuer, claims, reads }: &Admission) -> String {
+        let claims = claims.iter().map(|(claim, any)| {
+            let any = Vec::from_iter(any.iter().map(|pattern| self.name(pattern)));
+            format!("{} = {}", self.name(claim), any.join(" or "))
+        });
         let reads = reads.iter().map(|(producer, outputs)| {
-            format!("{} of {}", self.names(outputs.iter(), ", "), self.name(producer))
+            format!("{} of {}", self.names(outputs.iter()), self.name(producer))
         });
         let reads = match Vec::from_iter(reads).join("; ") {
             reads if reads.is_empty() => reads,
@@ -118,11 +106,11 @@ impl Words {
         format!("{role} {name}: tokens of {issuer} with {claims}{reads}")
     }
 
-    fn parameter(&self, Parameter { name, location, access }: &Parameter) -> String {
+    fn parameter(self, Parameter { name, location, access }: &Parameter) -> String {
         format!("{} in {}{}", self.name(name), self.name(location), self.limits(&access.selection))
     }
 
-    fn setting(&self, Setting { section, name, key, old, new }: &Setting) -> String {
+    fn setting(self, Setting { section, name, key, old, new }: &Setting) -> String {
         let value = |value: &Option<String>| {
             value.as_ref().map_or("not set".into(), |value| self.name(value))
         };

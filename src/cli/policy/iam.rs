@@ -60,7 +60,7 @@ impl Iam {
             None => output::print(&Vec::from_iter(documents.iter().map(describe)).join("\n")),
         }?;
         generated.findings.iter().for_each(|finding| output::warn(&format!("finding: {finding}")));
-        output::findings(generated.findings.len())
+        output::status(generated.findings.is_empty())
     }
 }
 

@@ -30,14 +30,10 @@ impl Test {
         if self.json {
             output::json(&json!({"passed": passed, "failed": failed, "tests": results}))?;
         } else {
-            let lines =
-                results.iter().flat_map(describe).map(|line| output::printable(&line) + "\n");
-            output::print(&format!(
-                "{}Passed: {passed}, failed: {failed}.\n",
-                lines.collect::<String>()
-            ))?;
+            let lines = output::lines(results.iter().flat_map(describe));
+            output::print(&format!("{lines}Passed: {passed}, failed: {failed}.\n"))?;
         }
-        output::findings(failed)
+        output::status(failed == 0)
     }
 }
 

@@ -8,14 +8,13 @@ use std::process::{Command, ExitCode, Stdio};
 use std::{env, fs};
 
 use anyhow::{Context, anyhow, bail, ensure};
-use reqwest::Method;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use url::Url;
 
 use super::required;
 use super::setup::{FOLDER, Setup};
-use crate::cli::client::{Client, Refused};
+use crate::cli::client::{Client, problem};
 use crate::cli::configurations::{Configurations, add_arguments};
 use crate::cli::token_source::{TOKEN, Tokens};
 use crate::cli::{Outcome, exec, output};
@@ -121,16 +120,9 @@ impl Call {
         let ((backend, mut query), place) = (source.arguments(), source.place());
         let required = required::outputs_of(unit_of(&self.folder), &self.setup)?;
         query.extend((!required.is_empty()).then(|| ("uses", required.join(","))));
-        let client = Client { url, token: Some(self.token.clone()), json: false };
-        let reply = match client
-            .send(client.request(Method::GET, &["states", backend])?.query(&query))
-            .await
-        {
-            Err(error)
-                if error
-                    .downcast_ref()
-                    .is_some_and(|Refused(it)| NOT_APPLIED.contains(&it.code.as_str())) =>
-            {
+        let client = Client::with_token(url, &self.token);
+        let reply = match client.query(&["states", backend], &query).await {
+            Err(error) if problem(&error).is_some_and(|it| NOT_APPLIED.contains(&&*it.code)) => {
                 return output::print("{}\n");
             }
             Err(error) if required.is_empty() => bail!("Outcrop does not give {place}: {error:#}"),
