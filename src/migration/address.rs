@@ -3,7 +3,8 @@
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use super::expression::{Expr, Form, Step};
+use super::backends::{self, Role};
+use super::expression::{Expr, Form, Step, text};
 use super::file::argument;
 use super::place::Backend;
 
@@ -15,45 +16,22 @@ const USER_AND_PASSWORD: &str = "///[^/]*@/";
 /// It may be a credential. Something stays in its place, so that no other state is read instead.
 const QUERY: &str = "/[?].*/";
 
-/// An argument in `config`, and what it means to leave that out or null, if that is allowed.
-type Parameter = (&'static str, Option<&'static str>);
-
-const PARAMETERS: [(&str, &[Parameter]); 8] = [
-    ("consul", &[("path", None)]),
-    ("kubernetes", &[("secret_suffix", None), ("namespace", Some("default"))]),
-    ("s3", &[("bucket", None), ("key", None), ("workspace_key_prefix", Some("env:"))]),
-    ("azurerm", &[("storage_account_name", None), ("container_name", None), ("key", None)]),
-    ("gcs", &[("bucket", None), ("prefix", Some(""))]),
-    ("http", &[("address", None)]),
-    (
-        "remote",
-        &[
-            ("hostname", Some("app.terraform.io")),
-            ("organization", None),
-            ("workspaces.name", Some("")),
-            ("workspaces.prefix", Some("")),
-        ],
-    ),
-    (
-        "local",
-        &[("path", Some("terraform.tfstate")), ("workspace_dir", Some("terraform.tfstate.d"))],
-    ),
-];
-
 /// The parts of a template. An error is the cause, and quotes nothing.
 pub fn of(block: &Expr) -> Result<Vec<Expr>, String> {
     let kind = argument(block, "backend").and_then(Expr::text).ok_or("`backend` is computed")?;
-    let parameters = PARAMETERS.iter().find(|(name, _)| *name == kind).ok_or(match kind {
-        "pg" => "only a secret says which PostgreSQL server it reads",
-        _ => "Outcrop cannot read this kind of backend",
-    })?;
+    if kind == "pg" {
+        return Err("only a secret says which PostgreSQL server it reads".into());
+    }
     let config = argument(block, "config").unwrap_or(&Expr::Null);
     let workspace = argument(block, "workspace");
     let workspace = workspace.filter(|it| **it != Expr::Null && it.text() != Some("default"));
     let mut values = Vec::new();
-    for &(name, default) in
-        parameters.1.iter().filter(|(name, _)| workspace.is_some() || !name.contains("workspace_"))
-    {
+    for (name, role) in backends::locating(kind, workspace.is_some())? {
+        let default = match role {
+            Role::Required => None,
+            Role::Optional(default) => Some(default),
+            Role::Server => continue,
+        };
         let value = name
             .split('.')
             .try_fold(config.clone(), |it, key| member(&it, key, default.is_none()))?;
@@ -88,10 +66,6 @@ pub fn of(block: &Expr) -> Result<Vec<Expr>, String> {
 
 pub fn encoded(text: &str) -> String {
     utf8_percent_encode(text, IN_QUERY).to_string()
-}
-
-fn text(text: &str) -> Expr {
-    Expr::Text(text.to_owned())
 }
 
 fn call<const N: usize>(function: &str, arguments: [Expr; N]) -> Expr {

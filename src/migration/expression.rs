@@ -94,6 +94,10 @@ impl Expr {
     }
 }
 
+pub fn text(text: &str) -> Expr {
+    Expr::Text(text.to_owned())
+}
+
 pub fn is_identifier(text: &str) -> bool {
     text.starts_with(|first: char| first.is_alphabetic() || first == '_')
         && text.chars().all(continues_identifier)

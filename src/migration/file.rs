@@ -14,6 +14,8 @@ pub const MAX_DEPTH: usize = 200;
 /// What starts each comment that records an argument as it was before a migration, and the same in JSON.
 pub const RECORD: &str = "# before outcrop";
 pub const JSON_RECORD: &str = "before outcrop: ";
+/// The arguments of a block that say which state it reads, and that a migration replaces.
+pub const REPLACED: [&str; 3] = ["backend", "config", "workspace"];
 const ENDINGS: [&str; 4] = [".tf", ".tofu", ".tf.json", ".tofu.json"];
 
 /// It has no `Debug`, because people write credentials into these files.
@@ -23,9 +25,9 @@ pub struct File {
     pub(super) has_byte_order_mark: bool,
     /// Without that mark.
     pub(super) text: String,
+    pub(super) remote_states: Vec<RemoteState>,
     /// The strings and comments near those blocks that a diff must not show.
     pub(super) private: Vec<Range<usize>>,
-    pub(super) remote_states: Vec<RemoteState>,
     /// Whether OpenTofu is told to decrypt what such blocks read.
     pub(super) decrypts_remote_states: bool,
     pub(super) locals: Vec<(String, Expr)>,

@@ -31,10 +31,12 @@ impl Handover {
             host.map(|it| format!("TF_TOKEN_{}", it.replace('-', "__").replace('.', "_")));
         handover.variables.extend(for_host.filter(|name| variable(name).is_none()));
 
-        let blocks = stack.into_iter().flat_map(|stack| &stack.reads);
-        let blocks =
-            blocks.filter(|read| matches!(read.target, Target::Outcrop(_, Transport::Http)));
-        let addresses = blocks.flat_map(|read| &read.instances).map(|it| it.config.get("address"));
+        let blocks_by = |wanted| {
+            let reads = stack.into_iter().flat_map(|stack| &stack.reads);
+            reads.filter(move |read| matches!(read.target, Target::Outcrop(_, by) if by == wanted))
+        };
+        let instances = blocks_by(Transport::Http).flat_map(|read| &read.instances);
+        let addresses = instances.map(|it| it.config.get("address"));
         let mut servers =
             addresses.filter_map(|it| Url::parse(it.pattern().split_once("/v1/")?.0).ok());
         let is_other = |url: &Url| {
@@ -43,10 +45,7 @@ impl Handover {
         handover.other_server =
             servers.find(is_other).map(|url| url.origin().ascii_serialization());
 
-        let reads_by = |wanted| {
-            let mut reads = stack.into_iter().flat_map(|stack| &stack.reads);
-            reads.any(|read| matches!(read.target, Target::Outcrop(_, by) if by == wanted))
-        };
+        let reads_by = |wanted| blocks_by(wanted).next().is_some();
         let signs = [PASSWORD, "TF_HTTP_ADDRESS", "TF_HTTP_USERNAME"];
         let obstacle = match signs.into_iter().find(|name| variable(name).is_some()) {
             Some(name) => Some(format!("{name} is set, as for an http backend")),

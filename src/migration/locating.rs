@@ -1,6 +1,6 @@
 //! Decides which blocks can read by location, and says what was checked of each and what was not.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
 use super::address;
 use super::expression::Expr;
@@ -8,7 +8,7 @@ use super::layout::Edit;
 use super::place::Target;
 use super::stack::Read;
 use super::usage::Uses;
-use super::verdict::{BY_HAND, Checked, Decision, Judge, left};
+use super::verdict::{BY_HAND, Checked, Decision, Judge, left, no_producer};
 use super::{Destination, Stack, rewrite};
 use crate::pattern::Pattern;
 use crate::policy::{Grant, Producer};
@@ -26,7 +26,7 @@ impl<'a> Judge<'a> {
         reads: &[(&Stack, &Read)],
         destination: &Destination,
     ) -> Checked<(Decision, Vec<Edit>)> {
-        let (mut uses, mut meant) = (Uses::default(), BTreeMap::new());
+        let (mut uses, mut meant) = (Uses::default(), BTreeSet::new());
         for (stack, read) in reads {
             self.admit_by_location(stack, read)?;
             uses.include(&read.uses);
@@ -35,9 +35,8 @@ impl<'a> Judge<'a> {
         let mut place = address::of(&read.block.body).or_else(|cause| left(cause, BY_HAND))?;
         let mut findings = Findings::default();
         for (stack, read) in reads.iter().filter(|_| self.producers.is_some()) {
-            meant.extend(
-                self.check_candidates(stack, read, &mut findings)?.map(|it| (&it.name, it)),
-            );
+            let candidates = self.check_candidates(stack, read, &mut findings)?;
+            meant.extend(candidates.into_iter().map(|it| it.name.clone()));
         }
         self.describe(&uses, meant.len(), &mut findings);
         // These would be missed in silence, so the server is told to refuse instead.
@@ -60,14 +59,7 @@ impl<'a> Judge<'a> {
         };
         let Findings { checked, mut unchecked } = findings;
         unchecked.dedup();
-        Ok((
-            Decision::Locate {
-                producers: meant.into_keys().cloned().collect(),
-                checked,
-                unchecked,
-            },
-            edits,
-        ))
+        Ok((Decision::Locate { producers: Vec::from_iter(meant), checked, unchecked }, edits))
     }
 
     fn admit_by_location(&self, stack: &Stack, read: &Read) -> Checked<()> {
@@ -109,14 +101,12 @@ impl<'a> Judge<'a> {
         stack: &Stack,
         read: &Read,
         findings: &mut Findings,
-    ) -> Checked<impl Iterator<Item = &'a Producer> + use<'a>> {
+    ) -> Checked<Vec<&'a Producer>> {
         let mut meant = Vec::new();
         for (places, found) in self.candidates(stack, read) {
-            let place = Vec::from_iter(places.iter().map(Pattern::as_str)).join(" or ");
             if found.is_empty() {
-                return left(
-                    format!("no producer has the state {place}"),
-                    "Add it to the policy; `outcrop scan --out` drafts the entry",
+                return no_producer(
+                    &Vec::from_iter(places.iter().map(Pattern::as_str)).join(" or "),
                 );
             }
             let is_granted = |it: &&Producer| {
@@ -148,7 +138,7 @@ impl<'a> Judge<'a> {
             }
             meant.extend(granted);
         }
-        Ok(meant.into_iter())
+        Ok(meant)
     }
 
     fn describe(
@@ -157,9 +147,8 @@ impl<'a> Judge<'a> {
         producers: usize,
         Findings { checked, unchecked }: &mut Findings,
     ) {
-        let names = |names: &std::collections::BTreeSet<String>| {
-            Vec::from_iter(names.iter().map(String::as_str)).join(", ")
-        };
+        let names =
+            |names: &BTreeSet<String>| Vec::from_iter(names.iter().map(String::as_str)).join(", ");
         let used = if uses.all { "any output".to_owned() } else { names(&uses.names) };
         if uses.is_empty() {
             checked.push("it uses no output, and still needs a grant: it could be deleted".into());

@@ -2,14 +2,16 @@
 //! the policy that would replace that, and the edits that point it at Outcrop and back. Pure.
 
 mod address;
-mod calls;
+mod backends;
 mod draft;
 mod expression;
+mod facts;
 mod file;
 mod functions;
 mod handover;
 mod hcl;
 mod inputs;
+mod invocation;
 mod json;
 mod layout;
 mod locating;
@@ -18,7 +20,6 @@ mod location_tests;
 mod names;
 mod pairing;
 mod place;
-mod recorded;
 mod records;
 mod regularity;
 mod reverting;
@@ -32,16 +33,16 @@ mod usage;
 mod value;
 mod verdict;
 
-pub use calls::{Invocation, Treatment, unit_of};
 pub use draft::draft;
+pub use facts::Facts;
 pub use file::File;
 pub use handover::{Handover, PASSWORD};
 pub use inputs::{Arguments, Inputs};
+pub use invocation::{Invocation, Treatment, unit_of};
 pub use layout::Rewritten;
 pub use pairing::Pair;
 use place::Transport;
 pub use place::{Backend, Place, Target};
-pub use recorded::Facts;
 pub use rewrite::Destination;
 pub use stack::{Module, Modules, Stack};
 pub use survey::{KnownState, Survey};

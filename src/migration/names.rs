@@ -8,7 +8,7 @@ use crate::policy::Source;
 /// Leaves room for a number within a policy's limit.
 const MAX_STEM_BYTES: usize = 120;
 
-pub struct Names {
+pub struct Namer {
     /// What all scanned folders have in common, and so is left out.
     base: Option<PathBuf>,
     /// By key, the words of each store that has a state of that key.
@@ -17,7 +17,7 @@ pub struct Names {
     taken: BTreeSet<String>,
 }
 
-impl Names {
+impl Namer {
     pub fn new<'a>(mut folders: impl Iterator<Item = &'a Path>, sources: &[Source]) -> Self {
         let base = folders.next().and_then(Path::parent).map(|first| {
             let shared = folders.fold(first, |base, folder| {

@@ -1,11 +1,12 @@
-//! Turns a backend's arguments into a policy's source. Only the arguments named here get through,
-//! so no credential does.
+//! Turns a backend's arguments into a policy's source. Only the arguments named here and in
+//! `backends` get through, so no credential does.
 
 use std::path::Path;
 
 use serde_json::{Map, json};
 use url::Url;
 
+use super::backends::{self, Role};
 use super::file::{DataSource, RemoteState, argument};
 use super::value::{Scope, UNKNOWN, Value};
 use super::{Arguments, Module};
@@ -21,18 +22,6 @@ pub const STATES_ROUTE: &str = "/v1/states/";
 /// Stands for what is not known of a location. It is valid in every argument.
 const ANY: &str = "0any0";
 
-/// Each backend, with the arguments that say where a state is.
-const BACKENDS: [(&str, &[&str]); 9] = [
-    ("consul", &["address", "scheme", "path"]),
-    ("kubernetes", &["secret_suffix", "namespace"]),
-    ("s3", &["bucket", "key", "workspace_key_prefix"]),
-    ("azurerm", &["storage_account_name", "container_name", "key"]),
-    ("gcs", &["bucket", "prefix"]),
-    ("http", &["address"]),
-    ("pg", &["schema_name", "table_name"]),
-    ("remote", &["hostname", "organization", "workspaces"]),
-    ("local", &["path", "workspace_dir"]),
-];
 /// Arguments that help to reach a state, and are copied if they are known: the backend, and the names
 /// there and in a policy.
 const HINTS: [(&str, &str, &str); 6] = [
@@ -181,8 +170,7 @@ impl Backend {
 
     /// Whether an argument is worth keeping.
     pub fn needs(argument: &str) -> bool {
-        let mut locating = BACKENDS.iter().flat_map(|(_, arguments)| *arguments);
-        locating.any(|known| *known == argument)
+        backends::locates(argument)
             || HINTS.iter().any(|(_, name, _)| *name == argument)
             || matches!(argument, "endpoint" | "endpoints")
     }
@@ -222,20 +210,16 @@ impl Backend {
 
     pub fn place(&self, folder: Option<&Path>) -> Result<Place, String> {
         let kind = self.kind.text().ok_or("`backend` is computed")?;
-        let (kind, arguments) = BACKENDS
-            .into_iter()
-            .find(|(name, _)| *name == kind)
-            .ok_or("Outcrop cannot read this kind of backend")?;
+        let has_workspace =
+            self.workspace != Value::Null && self.workspace.text() != Some("default");
+        let arguments = backends::locating(kind, has_workspace)?;
         if !matches!(self.config, Value::Map(_) | Value::Null) {
             return Err("`config` is computed".into());
         }
         let mut settings = Map::new();
-        let workspace = literal("workspace", &self.workspace)?;
-        settings.extend(
-            workspace.filter(|name| name != "default").map(|name| ("workspace".into(), name)),
-        );
-        let has_workspace = !settings.is_empty();
-        for &name in arguments.iter().filter(|name| has_workspace || !name.contains("workspace_")) {
+        let workspace = literal("workspace", &self.workspace)?.filter(|_| has_workspace);
+        settings.extend(workspace.map(|name| ("workspace".into(), name)));
+        for name in arguments.iter().map(|(name, _)| backends::key_of(name)) {
             let value = literal(name, &self.config.get(name))?;
             settings.extend(value.map(|value| (name.to_owned(), value)));
         }
@@ -254,9 +238,8 @@ impl Backend {
             "pg" => settings["conn_str"] = json!({"env": "PG_CONN_STR"}),
             "remote" => settings["token"] = json!({"env": "TFE_TOKEN"}),
             "local" => {
-                let defaults =
-                    [("path", "terraform.tfstate"), ("workspace_dir", "terraform.tfstate.d")];
-                for (name, default) in defaults.into_iter().take(1 + usize::from(has_workspace)) {
+                for (name, role) in arguments {
+                    let Role::Optional(default) = role else { continue };
                     let path = Path::new(settings[name].as_str().unwrap_or(default));
                     let start = folder.or(path.is_absolute().then_some(path));
                     let start = start.ok_or("`path` is relative to a folder that is not known")?;

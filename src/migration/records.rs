@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::file::{Argument, File, JSON_RECORD, RECORD, RemoteState};
+use super::file::{Argument, File, JSON_RECORD, RECORD, REPLACED, RemoteState};
 use super::layout::{Edit, indentation, lines};
 
-pub const REPLACED: [&str; 3] = ["backend", "config", "workspace"];
 /// After the mark: the line has the mark's indentation, or it has its own.
 const INDENTED: char = ':';
 const VERBATIM: char = '|';

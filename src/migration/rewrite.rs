@@ -2,7 +2,7 @@
 
 use url::{Position, Url};
 
-use super::expression::Expr;
+use super::expression::{Expr, text};
 use super::file::{Argument, File, RemoteState};
 use super::hcl::{print, print_template};
 use super::layout::{Edit, indentation, lines};
@@ -75,10 +75,6 @@ impl Destination {
             ),
         }
     }
-}
-
-fn text(text: &str) -> Expr {
-    Expr::Text(text.to_owned())
 }
 
 fn over_http(address: Expr) -> Settings {

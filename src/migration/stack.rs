@@ -197,10 +197,8 @@ impl Modules {
         for (index, instance @ Instance { module, folder, prefix, .. }) in
             instances.iter().enumerate()
         {
-            let (scope, names) = (
-                Scope::of(module, folder, root),
-                std::cell::LazyCell::new(|| instance.names(&instances)),
-            );
+            let scope = Scope::of(module, folder, root);
+            let names = std::cell::LazyCell::new(|| instance.names(&instances));
             for (file, block) in module.remote_states() {
                 let backend = Backend::read_by(block, &scope, instances[0].module);
                 has_own_http_password |= backend.takes_http_password();

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::names::Names;
+use super::names::Namer;
 use super::pairing::{self, Pair};
 use super::place::{Backend, Place, Target};
 use super::usage::Uses;
@@ -83,7 +83,7 @@ struct Surveyor<'a> {
     backends: BTreeMap<String, Place>,
     /// The folders of stacks that have one default state, and differ in where their workspaces are.
     twins: BTreeSet<&'a Path>,
-    names: Names,
+    names: Namer,
     survey: Survey,
 }
 
@@ -93,7 +93,7 @@ impl Survey {
             states: states.iter().map(|state| (state.source.place(), state)).collect(),
             backends: BTreeMap::new(),
             twins: twins(stacks),
-            names: Names::new(
+            names: Namer::new(
                 stacks.iter().map(|stack| stack.folder),
                 &all_sources(stacks, states),
             ),
@@ -230,13 +230,13 @@ impl<'a> Surveyor<'a> {
         let state = self.states.get(&location);
         let facts = state.and_then(|state| state.facts.as_ref());
         let is_defined = state.is_some_and(|state| state.producer.is_some());
-        self.survey.producers.entry(name.clone()).or_insert_with(|| Producer {
+        let producer = self.survey.producers.entry(name.clone()).or_insert_with(|| Producer {
             place: (!is_defined).then(|| self.backends.get(&location).unwrap_or(place).clone()),
             secrets: facts.map(|facts| facts.secrets),
             location,
         });
         // Any of those who read it may be the one that says how to reach it.
-        if let Some(known) = self.survey.producers.get_mut(&name).and_then(|it| it.place.as_mut()) {
+        if let Some(known) = &mut producer.place {
             known.learn_from(place);
         }
         let reading = consumer.reads.entry(name).or_default();

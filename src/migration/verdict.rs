@@ -1,6 +1,6 @@
 //! Decides which blocks can be pointed at Outcrop without changing any plan.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
@@ -88,6 +88,13 @@ pub(super) fn left<T>(cause: impl Into<String>, advice: impl Into<String>) -> Ch
     Err(Decision::LeftAlone { cause: cause.into(), advice: advice.into() })
 }
 
+pub(super) fn no_producer<T>(place: &str) -> Checked<T> {
+    left(
+        format!("no producer has the state {place}"),
+        "Add it to the policy; `outcrop scan --out` drafts the entry",
+    )
+}
+
 impl<'a> Judge<'a> {
     /// The producers whose states a decision needs.
     pub fn producers_read_by(&self, stacks: &[Stack]) -> Vec<&'a Producer> {
@@ -131,12 +138,14 @@ impl<'a> Judge<'a> {
                         ),
                     }
                 });
-                let decision = decided.map(|(decision, edits)| {
-                    file = Some(read.file);
-                    changes.push((read.block, edits));
-                    decision
-                });
-                let decision = decision.unwrap_or_else(|decision| decision);
+                let decision = match decided {
+                    Ok((decision, edits)) => {
+                        file = Some(read.file);
+                        changes.push((read.block, edits));
+                        decision
+                    }
+                    Err(decision) => decision,
+                };
                 blocks.push(Block { file: path.clone(), line, name: name.clone(), decision });
             }
             files.extend(file.map(|file| Rewritten::of(file, changes)));
@@ -259,14 +268,10 @@ impl<'a> Judge<'a> {
     }
 
     fn producer_at(&self, place: &Place) -> Checked<&'a Producer> {
-        let location = place.source.place();
         let mut found =
             self.producers.into_iter().flatten().filter(|producer| place.is_at(&producer.source));
         match (found.next(), found.next()) {
-            (None, _) => left(
-                format!("no producer has the state {location}"),
-                "Add it to the policy; `outcrop scan --out` drafts the entry",
-            ),
+            (None, _) => no_producer(&place.source.place()),
             _ if matches!(place.source, Source::Pg(_)) => {
                 left("only a secret says which PostgreSQL server it reads", BY_HAND)
             }
@@ -315,12 +320,10 @@ impl<'a> Judge<'a> {
         let Some(consumer) = self.consumer else { return Ok(()) };
         let grant = Grant::of([consumer], producer);
         let covers = |name: &&String| grant.as_ref().is_some_and(|grant| grant.covers(name));
-        let mut missing: Vec<_> = facts.shared.iter().filter(is_used).chain(&uses.names).collect();
-        missing.retain(|name| !covers(name));
-        missing.sort();
-        missing.dedup();
+        let used = facts.shared.iter().filter(is_used).chain(&uses.names);
+        let missing = BTreeSet::from_iter(used.filter(|name| !covers(name)).cloned());
         if !missing.is_empty() {
-            let names = missing.into_iter().cloned().collect::<Vec<_>>().join(", ");
+            let names = Vec::from_iter(missing).join(", ");
             let cause = format!("{} is not granted {names} of {producer}", consumer.name);
             return left(cause, "Add that to its `reads`");
         }

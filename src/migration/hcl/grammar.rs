@@ -2,15 +2,19 @@
 
 use super::cursor::{Parsed, Parser};
 use crate::migration::expression::{Expr, Form, Loop, Step};
+use crate::migration::file::{Fault, line_at};
 
 const OPERATORS: [&str; 13] =
     ["||", "&&", "==", "!=", "<=", ">=", "<", ">", "+", "-", "*", "/", "%"];
 
 impl Parser<'_> {
     /// As the JSON syntax would have it: a block is a member, with an object for each of its labels.
-    pub fn file(&mut self) -> Parsed<Vec<(Expr, Expr)>> {
-        let members = self.body()?;
-        if self.rest().is_empty() { Ok(members) } else { self.fail("this `}` closes nothing") }
+    pub fn file(&mut self) -> Result<Vec<(Expr, Expr)>, Fault> {
+        let members = self.body().and_then(|members| match self.rest() {
+            "" => Ok(members),
+            _ => self.fail("this `}` closes nothing"),
+        });
+        members.map_err(|(at, why)| (line_at(self.text, at), why.to_owned()))
     }
 
     fn body(&mut self) -> Parsed<Vec<(Expr, Expr)>> {

@@ -18,15 +18,13 @@ use super::file::{self, Argument, DataSource, Fault, File, Layout, RECORD, Remot
 
 pub fn read(text: &str, file: &mut File) -> Result<(), Fault> {
     let mut parser = Parser::new(text);
-    let members = parser.file().map_err(|(at, why)| (file::line_at(text, at), why.to_owned()))?;
+    let members = parser.file()?;
     for ((_, body), written) in members.into_iter().zip(&parser.arguments) {
         if written.name == "check" {
             let scoped = unlabelled(body.clone(), 1).1;
-            for ((_, data), written) in
-                scoped.members().into_iter().map(|(key, it)| (key, it.clone())).zip(&written.inner)
-            {
+            for ((_, data), written) in scoped.members().into_iter().zip(&written.inner) {
                 if written.name == "data" {
-                    add(&parser, written, data, file);
+                    add(&parser, written, data.clone(), file);
                 }
             }
         }
@@ -37,8 +35,7 @@ pub fn read(text: &str, file: &mut File) -> Result<(), Fault> {
 
 /// The arguments of a `.tfvars` file, or of a backend's file.
 pub fn arguments(text: &str) -> Result<Expr, Fault> {
-    let members = Parser::new(text).file();
-    members.map(Expr::Object).map_err(|(at, why)| (file::line_at(text, at), why.to_owned()))
+    Parser::new(text).file().map(Expr::Object)
 }
 
 pub fn template(text: &str) -> Option<Expr> {

@@ -50,6 +50,11 @@ impl Demand {
         Self { has_fallback: self.has_fallback, ..FULL }
     }
 
+    /// For an operand that only has to exist.
+    pub fn presence(&self) -> Self {
+        Self { has_fallback: self.has_fallback, ..EXISTS }
+    }
+
     /// The pick after the instance's key, for a block that may have `count` or `for_each`.
     pub fn within_instance(&self, is_repeated: bool) -> Self {
         self.rest(usize::from(is_repeated || self.picks.first() == Some(&Pick::Splat)))

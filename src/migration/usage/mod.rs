@@ -10,11 +10,10 @@ pub use uses::Uses;
 
 use self::demand::{Demand, EXISTS, FULL, Pick};
 use super::expression::{Expr, Loop, Step, is_identifier};
-use super::file::{self, DataSource, RemoteState, argument};
+use super::file::{self, DataSource, REPLACED, RemoteState, argument};
 use super::stack::Instance;
 use super::terragrunt::READ_CONFIG;
 
-const ARGUMENTS: [&str; 3] = ["backend", "config", "workspace"];
 const OUTPUTS: [&str; 3] = ["outputs", "values", "nonsensitive_values"];
 /// Locals that double one another would take for ever.
 const MAX_STEPS: usize = 500_000;
@@ -165,11 +164,7 @@ impl<'a> Trace<'a> {
                     self.demand(key, &demand.whole(), context);
                     match key.text().is_none_or(|key| demand.reaches(key)) {
                         true => self.demand(value, &demand.of_member(), context),
-                        false => self.demand(
-                            value,
-                            &Demand { in_full: false, ..demand.whole() },
-                            context,
-                        ),
+                        false => self.demand(value, &demand.presence(), context),
                     }
                 }
             }
@@ -189,11 +184,7 @@ impl<'a> Trace<'a> {
             Expr::For(each) => {
                 let (whole, inside) =
                     (demand.whole(), Context { inside: Some((each, &context)), ..context });
-                self.demand(
-                    &each.collection,
-                    &Demand { in_full: false, ..whole.clone() }.after([Pick::Any]),
-                    context,
-                );
+                self.demand(&each.collection, &demand.presence().after([Pick::Any]), context);
                 each.result_key
                     .iter()
                     .chain(&each.condition)
@@ -226,11 +217,9 @@ impl<'a> Trace<'a> {
                 ("values", _) => {
                     self.each(arguments, &demand.of_member().after([Pick::Any]), context)
                 }
-                ("length" | "keys", _) => self.each(
-                    arguments,
-                    &Demand { in_full: false, ..demand.whole() }.after([Pick::Any]),
-                    context,
-                ),
+                ("length" | "keys", _) => {
+                    self.each(arguments, &demand.presence().after([Pick::Any]), context)
+                }
                 _ => self.each(arguments, &demand.whole(), context),
             },
         }
@@ -328,12 +317,12 @@ impl<'a> Trace<'a> {
 
     fn note(&mut self, instance: usize, block: &'a RemoteState, demand: &Demand) {
         let uses = self.uses.entry((instance, block.kind, &block.name)).or_default();
-        uses.arguments |= ARGUMENTS.iter().any(|key| demand.reaches(key));
+        uses.arguments |= REPLACED.iter().any(|key| demand.reaches(key));
         let reaches_outputs = OUTPUTS.iter().any(|key| demand.reaches(key));
         // As in Terraform 0.11's `data.terraform_remote_state.network.vpc_id`.
         uses.all |= !demand.picks.is_empty()
             && !reaches_outputs
-            && !ARGUMENTS.iter().chain(&["defaults"]).any(|key| demand.reaches(key));
+            && !REPLACED.iter().chain(&["defaults"]).any(|key| demand.reaches(key));
         let wanted = demand.of_member();
         match wanted.picks.first().filter(|_| reaches_outputs) {
             Some(Pick::Key(name)) if is_identifier(name) => {

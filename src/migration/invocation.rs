@@ -41,24 +41,22 @@ impl Invocation {
     pub fn of(arguments: &[&str], here: &Path, variable: impl Fn(&str) -> Option<String>) -> Self {
         let has = |word| arguments.iter().any(|it| it.strip_suffix("=true").unwrap_or(it) == word);
         let is_on = |name| variable(name).is_some_and(|value| value == "true" || value == "1");
-        let folder = Self::flag(arguments, "--working-dir").map(|(_, it)| it.to_owned());
-        let folder = folder.or_else(|| variable("TG_WORKING_DIR")).unwrap_or_default();
-        let reaches_out = has("--graph") || is_on("TG_GRAPH") || has("--queue-include-external");
-        let selects =
-            Self::flag(arguments, "--filter").is_some() || variable("TG_FILTER").is_some();
+        let setting = |flag, name| {
+            Self::flag(arguments, flag).map(|(_, it)| it.to_owned()).or_else(|| variable(name))
+        };
+        let folder = setting("--working-dir", "TG_WORKING_DIR").unwrap_or_default();
+        let runs_dependents = has("--graph") || is_on("TG_GRAPH");
+        let reaches_out = runs_dependents
+            || has("--queue-include-external")
+            || setting("--filter", "TG_FILTER").is_some();
         Self {
             folder: plain_path(&here.join(folder)),
             runs_many: reaches_out
-                || selects
                 || ["--all", "-a", "run-all", "stack"].into_iter().any(has)
                 || is_on("TG_ALL"),
-            reaches_out: reaches_out || selects,
-            runs_dependents: has("--graph") || is_on("TG_GRAPH"),
-            file: Self::flag(arguments, "--config")
-                .map(|(_, it)| it.to_owned())
-                .or_else(|| variable("TG_CONFIG"))
-                .unwrap_or(UNIT_FILE.into())
-                .into(),
+            reaches_out,
+            runs_dependents,
+            file: setting("--config", "TG_CONFIG").unwrap_or(UNIT_FILE.into()).into(),
             asks_for_init: has("init"),
             asks_for_output: has("output"),
         }
