@@ -113,11 +113,9 @@ impl<'a> Graph<'a> {
 
     /// These nodes, and all that they feed.
     pub fn below(&self, nodes: impl Iterator<Item = Node>) -> std::collections::BTreeSet<&Node> {
-        let mut seen = vec![false; self.forward.len()];
-        let starts = Vec::from_iter(nodes.filter_map(|node| self.vertex(&node)));
-        let steps = starts.into_iter().flat_map(|start| {
-            walk(start, &self.forward, |next| !std::mem::replace(&mut seen[next], true))
-        });
+        let mut is_new = first_visits(self.forward.len());
+        let starts = nodes.filter_map(|node| self.vertex(&node));
+        let steps = starts.flat_map(|start| walk(start, &self.forward, &mut is_new));
         self.named(steps.map(|(vertex, _)| vertex)).collect()
     }
 
@@ -151,14 +149,11 @@ impl<'a> Graph<'a> {
     /// One for each group of nodes that feed each other: the ways round can be countless.
     pub fn cycles(&self) -> Vec<Cycle> {
         // Kosaraju's algorithm.
-        let mut seen = vec![false; self.forward.len()];
+        let mut is_new = first_visits(self.forward.len());
         let mut cycles = Vec::new();
         for root in self.finishing_order().into_iter().rev() {
-            let mut group: Vec<_> =
-                walk(root, &self.backward, |next| !std::mem::replace(&mut seen[next], true))
-                    .into_iter()
-                    .map(|(vertex, _)| vertex)
-                    .collect();
+            let steps = walk(root, &self.backward, &mut is_new);
+            let mut group = Vec::from_iter(steps.into_iter().map(|(vertex, _)| vertex));
             if group.len() > 1 {
                 group.sort_unstable();
                 let members = self.named(group.iter().copied()).cloned().collect();
@@ -179,9 +174,7 @@ impl<'a> Graph<'a> {
     }
 
     fn reachable(&self, node: &Node, links: &Links) -> Option<Vec<&Node>> {
-        let mut seen = vec![false; links.len()];
-        let steps =
-            walk(self.vertex(node)?, links, |next| !std::mem::replace(&mut seen[next], true));
+        let steps = walk(self.vertex(node)?, links, first_visits(links.len()));
         Some(self.named(steps.into_iter().skip(1).map(|(vertex, _)| vertex)).collect())
     }
 
@@ -211,13 +204,11 @@ impl<'a> Graph<'a> {
 
     /// Depth first, with a stack of its own: a chain can be as long as the policy.
     fn finishing_order(&self) -> Vec<usize> {
-        let (mut seen, mut order) = (vec![false; self.forward.len()], Vec::new());
-        let mut is_new = |vertex: &usize| !std::mem::replace(&mut seen[*vertex], true);
+        let (mut is_new, mut order) = (first_visits(self.forward.len()), Vec::new());
         for root in 0..self.forward.len() {
-            let start = Some(root).filter(&mut is_new);
-            let mut stack = Vec::from_iter(start.map(|root| (root, self.forward[root].iter())));
+            let mut stack = Vec::from_iter(is_new(root).then(|| (root, self.forward[root].iter())));
             while let Some((vertex, rest)) = stack.last_mut() {
-                match rest.copied().find(&mut is_new) {
+                match rest.copied().find(|next| is_new(*next)) {
                     Some(next) => stack.push((next, self.forward[next].iter())),
                     None => {
                         order.push(*vertex);
@@ -231,10 +222,9 @@ impl<'a> Graph<'a> {
 
     /// `group` is sorted, and each of its vertices reaches every other.
     fn way_round(&self, group: &[usize]) -> Vec<Node> {
-        let mut seen = vec![false; group.len()];
-        let steps = walk(group[0], &self.forward, |next| {
-            group.binary_search(&next).is_ok_and(|at| !std::mem::replace(&mut seen[at], true))
-        });
+        let mut is_new = first_visits(group.len());
+        let steps =
+            walk(group[0], &self.forward, |next| group.binary_search(&next).is_ok_and(&mut is_new));
         let last = steps.iter().position(|(vertex, _)| self.forward[*vertex].contains(&group[0]));
         let way_back = std::iter::successors(last, |step| steps[*step].1);
         let mut path: Vec<_> = self.named(way_back.map(|step| steps[step].0)).cloned().collect();
@@ -275,6 +265,12 @@ fn matching(pattern: &Pattern, names: &[&str]) -> Vec<usize> {
     let middle = parts.next().unwrap_or_default();
     let fits = |name: &str| name.ends_with(end) && name.contains(middle) && pattern.matches(name);
     (first..first + count).filter(|index| fits(names[*index])).collect()
+}
+
+/// Admits each of so many positions once.
+fn first_visits(count: usize) -> impl FnMut(usize) -> bool {
+    let mut seen = vec![false; count];
+    move |position| !std::mem::replace(&mut seen[position], true)
 }
 
 /// Breadth first, over the vertices that `enter` admits. Each step has the position of the one before.

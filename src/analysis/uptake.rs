@@ -69,23 +69,12 @@ impl Search {
 
     /// It names only outputs that `exists` knows, since the rest is a state's text.
     pub fn verdict(&self, exists: impl Fn(&str) -> bool) -> Applied {
-        let names = self
-            .inputs
-            .iter()
-            .flat_map(|(input, _)| input.values.keys())
-            .filter(|name| exists(name));
+        let inputs = || self.inputs.iter().map(|(input, _)| input);
+        let names = inputs().flat_map(|input| input.values.keys()).filter(|name| exists(name));
+        let releases = self.inputs.iter().map(|(_, found)| found.map_or(0, |(release, _)| release));
         Applied {
-            release: self
-                .inputs
-                .iter()
-                .map(|(_, found)| found.map_or(0, |(release, _)| release))
-                .min()
-                .unwrap_or(0),
-            outputs: self
-                .inputs
-                .iter()
-                .all(|(input, _)| !input.is_whole)
-                .then(|| names.cloned().collect()),
+            release: releases.min().unwrap_or(0),
+            outputs: inputs().all(|input| !input.is_whole).then(|| names.cloned().collect()),
             ..Applied::default()
         }
     }

@@ -17,7 +17,7 @@ use secrecy::ExposeSecret;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use crate::address;
+use super::jwks::{self, is_safe};
 use crate::connect::{http, secret};
 use crate::policy::{Claims, OidcClient, Policy};
 
@@ -95,14 +95,11 @@ impl<'a> Provider<'a> {
         settings: &'a OidcClient,
         callback: Url,
     ) -> Result<Self, String> {
-        let is_safe =
-            |url: &Url| address::is_protected(url) && !address::names_forbidden_address(url);
-        let url = format!("{}/.well-known/openid-configuration", issuer.trim_end_matches('/'));
+        let url = jwks::discovery_url(issuer);
         if !Url::parse(&url).is_ok_and(|url| is_safe(&url)) {
             return Err("the issuer's `url` is not https, or is link-local".into());
         }
-        let found =
-            directory.0.get_with_by_ref(&url, Box::pin(super::jwks::get(http, &url))).await?;
+        let found = directory.0.get_with_by_ref(&url, Box::pin(jwks::get(http, &url))).await?;
         if found.issuer != issuer {
             return Err(format!("{url} names another issuer than the policy's `url`"));
         }

@@ -14,7 +14,9 @@ use serde::Deserialize;
 
 use super::keys::KeySet;
 use super::{AuthError, invalid};
-use crate::policy::{Claims, Consumer, Grant, Issuer, KeySource, Policy, Principal, Remit};
+use crate::policy::{
+    Claims, Consumer, Grant, Issuer, KeySource, Policy, Principal, Remit, claim_holds,
+};
 
 pub use proof::Proof;
 
@@ -119,12 +121,8 @@ impl Verifier {
             .ok_or_else(|| invalid("the policy has no issuer of that name"))?;
         demand_claims(named, &claims)?;
         // These may be left out, but one that is given counts.
-        let is_addressed = |given: &serde_json::Value| {
-            named.audiences.iter().any(|ours| {
-                given == ours || given.as_array().is_some_and(|all| all.iter().any(|it| it == ours))
-            })
-        };
-        if claims.get("aud").is_some_and(|given| !is_addressed(given)) {
+        let is_addressed = named.audiences.iter().any(|ours| claim_holds(&claims, "aud", ours));
+        if claims.contains_key("aud") && !is_addressed {
             return Err(invalid("the token is for another audience"));
         } else if claims.get("iss").is_some_and(|given| *given != *named.url) {
             return Err(invalid("`iss` is not this issuer's `url`"));

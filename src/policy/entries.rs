@@ -58,7 +58,7 @@ impl<'f> Documents<'f> {
         for (file, node) in &self.nodes {
             Field::root("policy", file, node, &self.diagnostics, &self.paths).record(|record| {
                 for section in SECTIONS {
-                    for field in record.get(section).map(Field::entries).unwrap_or_default() {
+                    for field in record.entries(section) {
                         written.push(Written::new(section, field, expansion.instances(field)));
                     }
                 }
@@ -157,8 +157,7 @@ fn check_placeholders(section: &str, entry: Field) {
 pub fn expanded(files: &[PolicyFile]) -> BTreeMap<PathBuf, impl serde::Serialize + use<>> {
     let documents = Documents::read(files);
     let entries = documents.entries();
-    let map =
-        |entries: Vec<Entry>| Node { line: 0, value: Value::Map(entries.into()), is_plain: false };
+    let map = |entries: Vec<Entry>| Node::map(0, entries);
     let entry = |key: &str, node| Entry { key: key.into(), line: 0, node };
     let file = |written: &[Written]| {
         let of_section = |section| {

@@ -30,6 +30,7 @@ pub use mirrors::{
 pub use model::{
     ClaimRule, Claims, Console, Consumer, Deprecation, Difference, Family, Grant, Identity, Issuer,
     KeySource, NearMiss, OidcClient, Output, Policy, Principal, Producer, Readership, State, View,
+    claim_holds,
 };
 pub use parse::parse;
 pub use schema::schema;

@@ -9,8 +9,8 @@ use super::checks::{self, breadth, overlaps};
 use super::entries::{CONSOLE, Documents, PolicyFile, Written};
 use super::mirrors::Mirror;
 use super::model::{
-    Case, ClaimRule, Console, Consumer, Family, Identity, Issuer, OperatorEntry, Policy, Producer,
-    References,
+    Case, ClaimRule, Console, Consumer, Family, Identity, Issuer, OperatorEntry, Placeholders,
+    Policy, Producer, References,
 };
 use super::sources::EventQueue;
 use super::syntax::{
@@ -122,11 +122,7 @@ impl<'a> Sections<'a> {
             }
         }
         let console = self.console.get(CONSOLE).and_then(|entry| {
-            entry.record(|record| {
-                Console::read(record, |field, name| {
-                    self.check_reference(field, "issuer", name, &self.issuers)
-                })
-            })
+            entry.record(|record| Console::read(record, |field| self.issuer_name(field)))
         });
         let policy = Policy {
             producers,
@@ -190,12 +186,9 @@ impl<'a> Sections<'a> {
     }
 
     fn case(&self, entry: Field, record: &mut Record) -> Option<Case> {
-        let name_in = |field: Field, what, section| {
-            field.text().inspect(|name| self.check_reference(field, what, name, section))
-        };
         let known = References {
-            issuer: &|field| name_in(field, "issuer", &self.issuers),
-            consumer: &|field| name_in(field, "consumer", &self.consumers),
+            issuer: &|field| self.issuer_name(field),
+            consumer: &|field| self.reference(field, "consumer", &self.consumers),
             grant: &|field| self.grant(field),
         };
         Case::read(entry, record, &known)
@@ -209,12 +202,12 @@ impl<'a> Sections<'a> {
         all_mirrors: &mut Vec<(Field<'a>, Mirror)>,
     ) -> Arc<Consumer> {
         let mirrors = record.list("mirrors", |field| Some((field, Mirror::read(field)?)));
-        let reads = record.get("reads").map(Field::entries).unwrap_or_default();
+        let reads = record.entries("reads");
         let reads: Vec<_> = reads.into_iter().map(|grant| self.grant(grant)).collect();
         let triggers = record.list("triggers", |field| {
             Some((field, field.record(|record| Trigger::read(record, &reads))?))
         });
-        let previews = record.optional("previews", Field::flag).unwrap_or(false);
+        let previews = record.flag("previews");
         for (field, _) in triggers.iter().filter(|(_, trigger)| trigger.previews && !previews) {
             field.report("a trigger with `previews` needs `previews: true` in its consumer too");
         }
@@ -232,7 +225,7 @@ impl<'a> Sections<'a> {
                 Some(_) => field.duration(),
                 None => field.fail("`apply_within` needs `produces`: only the consumer's own state tells what it has applied"),
             }),
-            placeholders: record.get("placeholders").map(|field| super::model::Placeholders::read(field, &reads)).unwrap_or_default(),
+            placeholders: record.get("placeholders").map(|field| Placeholders::read(field, &reads)).unwrap_or_default(),
             previews,
             reads,
             mirrors: mirrors.into_iter().map(|(_, mirror)| mirror).collect(),
@@ -280,9 +273,7 @@ impl<'a> Sections<'a> {
         issuers: &BTreeMap<String, Issuer>,
     ) -> Option<Identity> {
         let claims = record.get("claims").map(ClaimRule::read_all).unwrap_or_default();
-        let issuer = record.required("issuer", |field| {
-            field.text().inspect(|name| self.check_reference(field, "issuer", name, &self.issuers))
-        })?;
+        let issuer = record.required("issuer", |field| self.issuer_name(field))?;
         if claims.iter().all(ClaimRule::admits_anything) {
             field.report(
                 "this identity matches every token of its issuer: give it `claims` other than `*`",
@@ -305,6 +296,14 @@ impl<'a> Sections<'a> {
             )));
         }
         Some(Identity { issuer, claims })
+    }
+
+    fn issuer_name(&self, field: Field) -> Option<String> {
+        self.reference(field, "issuer", &self.issuers)
+    }
+
+    fn reference(&self, field: Field, what: &str, defined: &Section) -> Option<String> {
+        field.text().inspect(|name| self.check_reference(field, what, name, defined))
     }
 
     fn check_reference(&self, field: Field, what: &str, name: &str, defined: &Section) {

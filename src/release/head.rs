@@ -212,7 +212,7 @@ impl Head {
     }
 
     pub fn has_no_state(&self) -> bool {
-        self.record.accepted.as_ref().is_some_and(|accepted| accepted.origin.state.is_none())
+        self.accepted_origin().is_some_and(|origin| origin.state.is_none())
     }
 
     /// Whether it has a state, and no state has ever had an output.

@@ -14,31 +14,37 @@ pub type Secrets = BTreeMap<String, Reason>;
 impl Head {
     /// Whether any release, past or present, has a value for this output.
     pub fn has_value_of(&self, output: &str) -> bool {
+        self.shares(output) || self.record.retired.contains(output)
+    }
+
+    fn shares(&self, output: &str) -> bool {
         self.outputs().is_some_and(|outputs| outputs.shared().contains_key(output))
-            || self.record.retired.contains(output)
+    }
+
+    /// What the rules say of an output, without a new look at the state.
+    fn ruled_out(&self, rules: &Rules, output: &str) -> Option<Reason> {
+        match rules.withhold.matches(output) {
+            true => Some(Reason::Policy),
+            false => {
+                self.record.findings.condemns(output, rules).then_some(Reason::SuspectedSecret)
+            }
+        }
     }
 
     /// Why an output may not be shared whatever a plan says of it, if that is known.
     pub fn forbids(&self, rules: &Rules, output: &str) -> Option<Reason> {
-        let is_shared = self.outputs().is_some_and(|outputs| outputs.shared().contains_key(output));
-        (rules.withhold.matches(output).then_some(Reason::Policy))
-            .or(self.record.findings.condemns(output, rules).then_some(Reason::SuspectedSecret))
+        let withdrawn = self.record.withdrawn.get(output).filter(|_| !self.shares(output));
+        self.ruled_out(rules, output)
             .or(self.outputs().and_then(|outputs| outputs.withheld().get(output).copied()))
-            .or(self.record.withdrawn.get(output).filter(|_| !is_shared).map(|it| it.reason))
+            .or(withdrawn.map(|it| it.reason))
     }
 
     /// The outputs with a value in some release that are among `seen`, or that the rules forbid.
     pub fn to_withdraw(&self, rules: &Rules, seen: &[&Secrets]) -> Secrets {
         let reason = |name: &String| {
-            // A stricter policy must not wait for the source to be readable.
-            let by_policy = || match rules.withhold.matches(name) {
-                true => Some(Reason::Policy),
-                false => {
-                    self.record.findings.condemns(name, rules).then_some(Reason::SuspectedSecret)
-                }
-            };
             let seen = seen.iter().find_map(|secrets| secrets.get(name).copied());
-            Some((name.clone(), seen.or_else(by_policy)?))
+            // A stricter policy must not wait for the source to be readable.
+            Some((name.clone(), seen.or_else(|| self.ruled_out(rules, name))?))
         };
         let released = self.outputs().into_iter().flat_map(|outputs| outputs.shared().keys());
         released.chain(&self.record.retired).filter_map(reason).collect()

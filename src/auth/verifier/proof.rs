@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::{Caller, Verifier, demand_claims, verify_with};
 use crate::auth::oidc::Redeemed;
 use crate::auth::{AuthError, invalid, jwks};
-use crate::policy::{Claims, Issuer, OidcClient, Principal};
+use crate::policy::{Claims, Issuer, OidcClient, Principal, claim_holds};
 
 /// What a verified token said, without the signature that would let anyone use it.
 #[derive(Serialize, Deserialize)]
@@ -123,12 +123,8 @@ impl Verifier {
     fn accepts(&self, name: &str, issuer: &Issuer, claims: &Claims) -> bool {
         let client = self.policy.console.oidc.as_ref().filter(|client| client.issuer == name);
         let mut audiences = issuer.audiences.iter().chain(client.map(|client| &client.client_id));
-        let addressed = |audience: &String| match claims.get("aud") {
-            Some(Value::Array(named)) => named.iter().any(|named| named == audience),
-            named => named.is_some_and(|named| named == audience),
-        };
         claims.get("iss").is_some_and(|url| *url == *issuer.url)
-            && audiences.any(addressed)
+            && audiences.any(|ours| claim_holds(claims, "aud", ours))
             && demand_claims(issuer, claims).is_ok()
     }
 }

@@ -115,7 +115,7 @@ impl Doctor {
                 ALERTS => ("alert", trigger.name.clone()),
                 _ => ("trigger", format!("{consumer}/{}", trigger.name)),
             };
-            self.attempt(report, kind, name, async |found| secrets_of(trigger, found).await)
+            self.attempt(report, kind, name, async |found| check_secrets(trigger, found).await)
         })
         .await;
 
@@ -161,18 +161,14 @@ impl Doctor {
 
     async fn issuer(&self, issuer: &Issuer, found: &mut Examination) -> Result<(), String> {
         let keys = crate::auth::fetch_keys(&self.http, &issuer.keys).await;
-        match keys
-            .map_err(|why| format!("{why}. Check the issuer's `url`, `jwks_url` or `jwks_file`"))?
-            .len()
-        {
-            0 => {
-                return Err(
-                    "its key set has no public key for signatures, so every token is refused"
-                        .into(),
-                );
-            }
-            count => found.summary = Some(format!("signing keys: {count}")),
+        let keys = keys
+            .map_err(|why| format!("{why}. Check the issuer's `url`, `jwks_url` or `jwks_file`"))?;
+        if keys.is_empty() {
+            return Err(
+                "its key set has no public key for signatures, so every token is refused".into()
+            );
         }
+        found.summary = Some(format!("signing keys: {}", keys.len()));
         Ok(())
     }
 
@@ -224,7 +220,7 @@ impl Doctor {
     }
 }
 
-async fn secrets_of(trigger: &Trigger, found: &mut Examination) -> Result<(), String> {
+async fn check_secrets(trigger: &Trigger, found: &mut Examination) -> Result<(), String> {
     crate::trigger::check(trigger).await?;
     found.summary = Some("its secrets are there; nothing was sent".into());
     Ok(())

@@ -90,14 +90,10 @@ fn rules<'a>(policy: &'a Policy, identity: &'a Identity) -> Vec<&'a ClaimRule> {
     of_issuer.chain(&identity.claims).filter(|rule| !rule.admits_anything()).collect()
 }
 
-fn is_among(rule: &ClaimRule, claims: &[&str]) -> bool {
-    claims.iter().any(|claim| rule.path == [*claim])
-}
-
 fn whole_organization_warning(rules: &[&ClaimRule]) -> Option<String> {
     let names_workload = |rule: &&ClaimRule| {
-        let says_how = is_among(rule, &RUN_CLAIMS) && !is_among(rule, &["workflow_ref"]);
-        !says_how && !is_among(rule, &COMMON_CLAIMS) && !rule.any_of.iter().any(stops_at_owner)
+        let says_how = rule.is_among(&RUN_CLAIMS) && !rule.is_among(&["workflow_ref"]);
+        !says_how && !rule.is_among(&COMMON_CLAIMS) && !rule.any_of.iter().any(stops_at_owner)
     };
     (!rules.iter().any(names_workload)).then(|| {
         "admits a whole organization: add a claim that names one repository, workspace or group"
@@ -107,7 +103,7 @@ fn whole_organization_warning(rules: &[&ClaimRule]) -> Option<String> {
 
 fn any_branch_warning(rules: &[&ClaimRule]) -> Option<String> {
     let names_place =
-        |rule: &&ClaimRule| is_among(rule, &REPOSITORY_CLAIMS) || is_among(rule, &COMMON_CLAIMS);
+        |rule: &&ClaimRule| rule.is_among(&REPOSITORY_CLAIMS) || rule.is_among(&COMMON_CLAIMS);
     rules.iter().all(names_place).then(|| {
         "admits every branch and pull request of a repository: add a claim such as `environment` or `ref`".into()
     })

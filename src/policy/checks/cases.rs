@@ -1,11 +1,11 @@
 //! Runs a policy's own test cases, and says why one fails.
 
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::pattern::Pattern;
 use crate::policy::model::{
-    Case, Claims, Consumer, Issuer, OutputPatterns, Policy, Principal, Subject,
+    Case, Claims, Consumer, Issuer, OutputPatterns, Policy, Principal, Subject, claim_holds,
 };
 use crate::policy::syntax::{Remit, quoted};
 
@@ -78,13 +78,10 @@ impl Policy {
         claims.entry("iss").or_insert(json!(named.url));
         claims.entry("aud").or_insert(json!(named.audiences));
         let refused_claim = |issuer: &Issuer| {
-            let holds = |claim: &str, wanted: &String| match claims.get(claim) {
-                Some(Value::Array(values)) => values.iter().any(|value| value == wanted),
-                value => value.is_some_and(|value| value == wanted),
-            };
-            if !holds("iss", &issuer.url) {
+            if !claim_holds(&claims, "iss", &issuer.url) {
                 Some("iss".to_owned())
-            } else if !issuer.audiences.iter().any(|audience| holds("aud", audience)) {
+            } else if !issuer.audiences.iter().any(|audience| claim_holds(&claims, "aud", audience))
+            {
                 Some("aud".to_owned())
             } else {
                 issuer.claims.iter().find(|rule| !rule.matches(&claims)).map(|rule| rule.name())

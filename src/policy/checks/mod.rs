@@ -4,6 +4,6 @@ pub mod breadth;
 mod cases;
 pub mod mirrors;
 pub mod overlaps;
+pub mod triggers;
 
 pub use cases::CaseResult;
-pub mod triggers;

@@ -25,9 +25,9 @@ impl S3Mirror {
     pub(super) fn read(record: &mut Record) -> Option<(MirrorKind, Layout)> {
         let prefix = record.required("prefix", key_path);
         let bucket = record.required("bucket", S3Source::bucket);
-        let adopt = record.optional("adopt", Field::flag).unwrap_or(false);
+        let adopt = record.flag("adopt");
         let mirror = Self {
-            use_path_style: record.optional("use_path_style", Field::flag).unwrap_or(false),
+            use_path_style: record.flag("use_path_style"),
             kms_key_id: record.optional("kms_key_id", Field::text),
             access: AwsAccess::read(record, &["s3"]),
             bucket: bucket?,
@@ -48,13 +48,7 @@ impl KubernetesMirror {
                 KubernetesAccess::is_object_name(&format!("{text}x"))
             })
         });
-        let tags = record
-            .get("labels")
-            .map(Field::entries)
-            .unwrap_or_default()
-            .into_iter()
-            .filter_map(label)
-            .collect();
+        let tags = record.entries("labels").into_iter().filter_map(label).collect();
         let namespace = record.required("namespace", KubernetesAccess::namespace);
         let mirror = Self { access: KubernetesAccess::read(record), namespace: namespace? };
         Some((

@@ -14,7 +14,7 @@ pub use documents::{KubernetesMirror, S3Mirror};
 pub use kinds::{AppConfigurationAccess, AppConfigurationMirror, ConsulMirror, SsmMirror, Tier};
 
 use crate::policy::syntax::yaml;
-use crate::policy::syntax::{Field, Record, is_name};
+use crate::policy::syntax::{Field, Record};
 use crate::state::plan::KnownMirror;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -86,9 +86,7 @@ impl From<&Mirror> for KnownMirror {
 impl Mirror {
     pub(in crate::policy) fn read(field: Field) -> Option<Self> {
         field.record(|record| {
-            let name = record.optional("name", |field| {
-                field.text_where("letters, digits, `_`, `.` and `-`", is_name)
-            });
+            let name = record.optional("name", Field::name);
             let (kind_name, (kind, layout)) = record.variant(&[
                 ("ssm", |field| field.record(SsmMirror::read)),
                 ("consul", |field| field.record(ConsulMirror::read)),
@@ -227,7 +225,7 @@ impl Layout {
             encoding: record
                 .optional("encoding", |field| field.choice(Encoding::VARIANTS))
                 .unwrap_or(Encoding::Plain),
-            adopt: record.optional("adopt", Field::flag).unwrap_or(false),
+            adopt: record.flag("adopt"),
             tags: BTreeMap::new(),
             prefix: prefix?,
         })

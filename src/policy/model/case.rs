@@ -38,14 +38,13 @@ impl Case {
         record: &mut Record,
         known: &References,
     ) -> Option<Self> {
-        let mut entries = |key| record.get(key).map(Field::entries).unwrap_or_default();
-        let (can_read, cannot_read) = (entries("can_read"), entries("cannot_read"));
+        let (can_read, cannot_read) = (record.entries("can_read"), record.entries("cannot_read"));
         for entry in can_read.iter().filter(|entry| entry.key.contains('*')) {
             entry
                 .report("`can_read` takes producers' names: a pattern would pass with no producer");
         }
         let operator = record.optional("operator", Field::flag);
-        let refused = record.optional("refused", Field::flag).unwrap_or(false);
+        let refused = record.flag("refused");
         if can_read.is_empty() && cannot_read.is_empty() && operator.is_none() && !refused {
             field.report(
                 "this test expects nothing: add `can_read`, `cannot_read`, `operator` or `refused`",

@@ -34,14 +34,14 @@ impl Default for Console {
 impl Console {
     pub(in crate::policy) fn read(
         record: &mut Record,
-        check_issuer: impl Fn(Field, &str),
+        issuer_name: impl Fn(Field) -> Option<String>,
     ) -> Option<Self> {
         let url = record.get("url");
         let oidc = record.optional("oidc", |field| {
             if url.is_none() {
                 field.report("`oidc` needs the console's `url`, for the provider to return to");
             }
-            field.record(|record| OidcClient::read(record, check_issuer))
+            field.record(|record| OidcClient::read(record, issuer_name))
         });
         let lifetime = record.optional("session_lifetime", Field::duration);
         Some(Self {
@@ -53,9 +53,8 @@ impl Console {
 }
 
 impl OidcClient {
-    fn read(record: &mut Record, check_issuer: impl Fn(Field, &str)) -> Option<Self> {
-        let issuer = record
-            .required("issuer", |field| field.text().inspect(|name| check_issuer(field, name)));
+    fn read(record: &mut Record, issuer_name: impl Fn(Field) -> Option<String>) -> Option<Self> {
+        let issuer = record.required("issuer", issuer_name);
         let client_id = record.required("client_id", Field::text);
         let client_secret = record.optional("client_secret", Secret::read);
         let scopes = record.optional("scopes", |field| {

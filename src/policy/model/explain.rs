@@ -116,10 +116,9 @@ impl Policy {
 
 /// Whether the identity names this very workload, in other circumstances.
 fn is_own(identity: &Identity, principal: &Principal) -> bool {
-    let is_among = |rule: &ClaimRule, names: &[&str]| names.iter().any(|name| rule.path == [*name]);
-    let mut naming = identity.claims.iter().filter(|rule| !is_among(rule, &RUN_CLAIMS));
+    let mut naming = identity.claims.iter().filter(|rule| !rule.is_among(&RUN_CLAIMS));
     let names_workload = |rule: &ClaimRule| {
-        !is_among(rule, &COMMON_CLAIMS) && rule.any_of.iter().all(|pattern| pattern.is_literal())
+        !rule.is_among(&COMMON_CLAIMS) && rule.any_of.iter().all(|pattern| pattern.is_literal())
     };
     principal.issuers.contains(&identity.issuer)
         && naming.clone().all(|rule| rule.matches(&principal.claims))

@@ -76,12 +76,9 @@ fn default_workspace_key(entry: Field) -> Option<Template> {
     if Template::parse(workspace).fill(|_| "/") != "/" {
         return None;
     }
-    let map = |entries: Vec<Entry>| Node {
-        line: kind.line,
-        value: Value::Map(entries.into()),
-        is_plain: false,
-    };
-    let node = map(vec![Entry { key: kind.key.into(), line: kind.line, node: map(others) }]);
+    let arguments =
+        Entry { key: kind.key.into(), line: kind.line, node: Node::map(kind.line, others) };
+    let node = Node::map(kind.line, [arguments]);
     let without = Source::read(Field { node: &node, diagnostics: &RefCell::default(), ..source })?;
     without.key().as_deref().map(Template::parse)
 }

@@ -9,6 +9,14 @@ const CHOSEN_BY_CALLER: [&str; 2] = ["https://sts.amazonaws.com/", "request_tags
 
 pub type Claims = Map<String, Value>;
 
+/// Whether a claim is this text, or a list that has it, as `aud` may be.
+pub fn claim_holds(claims: &Claims, name: &str, wanted: &str) -> bool {
+    match claims.get(name) {
+        Some(Value::Array(values)) => values.iter().any(|value| value == wanted),
+        value => value.is_some_and(|value| value == wanted),
+    }
+}
+
 /// What a verified token says.
 #[derive(Debug, Clone)]
 pub struct Principal {
@@ -84,6 +92,10 @@ impl ClaimRule {
             Some(Value::Array(elements)) => elements.iter().any(scalar_matches),
             value => value.is_some_and(scalar_matches),
         }
+    }
+
+    pub(in crate::policy) fn is_among(&self, claims: &[&str]) -> bool {
+        claims.iter().any(|claim| self.path == [*claim])
     }
 
     pub(in crate::policy) fn admits_anything(&self) -> bool {

@@ -24,7 +24,7 @@ pub use deprecation::{Deprecated, Deprecation};
 pub use documents::{Output, State};
 pub use explain::{COMMON_CLAIMS, Difference, NearMiss, RUN_CLAIMS};
 pub use family::Family;
-pub use identity::{ClaimRule, Claims, Identity, Principal};
+pub use identity::{ClaimRule, Claims, Identity, Principal, claim_holds};
 pub use issuer::{Issuer, KeySource};
 pub use placeholders::Placeholders;
 pub use producer::Producer;

@@ -67,7 +67,6 @@ pub fn mirror() -> Value {
     ];
     let azure = accepting(
         &[&pasted::ENTRA],
-        &[],
         record(&["prefix", "endpoint"], layout().chain(azure).chain(entra())),
     );
     let s3 = layout().filter(|(key, ..)| *key != "encoding").chain([

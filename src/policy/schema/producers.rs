@@ -57,7 +57,7 @@ pub fn state_key() -> Value {
         ("transit_engine_path", "Default: transit", text()),
         ("token", "Default: the variable BAO_TOKEN", secret()),
     ];
-    let provider = |keys| accepting(&[&pasted::KEY_PROVIDER, &pasted::ENTRA], &[], keys);
+    let provider = |keys| accepting(&[&pasted::KEY_PROVIDER, &pasted::ENTRA], keys);
     let kinds = [
         ("passphrase", "For the pbkdf2 key provider", secret()),
         ("aws_kms", "For the aws_kms key provider", aws(&[], id, &["kms"])),
@@ -140,7 +140,7 @@ fn azurerm() -> Value {
         ("sas_token", "A shared access signature", secret()),
     ];
     let source = record(&["storage_account_name", "container_name", "key"], entra().chain(keys));
-    accepting(&[&pasted::ENTRA, &pasted::AZURERM], &[], source)
+    accepting(&[&pasted::ENTRA, &pasted::AZURERM], source)
 }
 
 fn gcs() -> Value {
@@ -151,7 +151,7 @@ fn gcs() -> Value {
         ("storage_custom_endpoint", "The root of the JSON API", url()),
         ("encryption_key", "A customer-supplied key", secret()),
     ];
-    accepting(&[&pasted::GCS], &[], record(&["bucket"], keys.into_iter().chain(google())))
+    accepting(&[&pasted::GCS], record(&["bucket"], keys.into_iter().chain(google())))
 }
 
 fn http() -> Value {
@@ -165,13 +165,11 @@ fn http() -> Value {
         ("client_private_key_pem", "For mutual TLS", secret()),
         ("gitlab_lock", "Whether to ask GitLab for the lock. Default: true", flag()),
     ];
-    let keys = keys.into_iter().chain(unused(IGNORED_HTTP_KEYS, text));
+    let ignored = |key| (key, "Accepted so that a block can be copied. It has no effect", text());
+    let keys = keys.into_iter().chain(IGNORED_HTTP_KEYS.map(ignored));
     let [certificate, key] = ["client_certificate_pem", "client_private_key_pem"];
-    let source = needing(
-        "password",
-        "username",
-        accepting(&[&pasted::HTTP], &[], record(&["address"], keys)),
-    );
+    let source =
+        needing("password", "username", accepting(&[&pasted::HTTP], record(&["address"], keys)));
     needing(certificate, key, needing(key, certificate, source))
 }
 
@@ -182,7 +180,7 @@ fn pg() -> Value {
         ("table_name", "Default: states", text()),
         workspace(),
     ];
-    accepting(&[&pasted::PG], &[], record(&["conn_str"], keys))
+    accepting(&[&pasted::PG], record(&["conn_str"], keys))
 }
 
 fn hcp() -> Value {
@@ -196,7 +194,7 @@ fn hcp() -> Value {
         (
             "workspaces",
             "Which workspace to read",
-            accepting(&[&pasted::HCP_WORKSPACES], &[], variant(&[], kinds, [])),
+            accepting(&[&pasted::HCP_WORKSPACES], variant(&[], kinds, [])),
         ),
         workspace(),
         ("token", "An API token", secret()),
@@ -217,7 +215,7 @@ fn consul() -> Value {
         ("cert_file", "For mutual TLS", text()),
         ("key_file", "For mutual TLS", text()),
     ];
-    accepting(&[&pasted::CONSUL], &[], record(&["address", "path"], keys))
+    accepting(&[&pasted::CONSUL], record(&["address", "path"], keys))
 }
 
 fn secrets() -> Value {
@@ -228,7 +226,6 @@ fn secrets() -> Value {
     ];
     accepting(
         &[&pasted::KUBERNETES],
-        &[],
         record(&["secret_suffix"], keys.into_iter().chain(kubernetes())),
     )
 }

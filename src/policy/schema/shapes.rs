@@ -1,8 +1,9 @@
 //! The building blocks of the schema. They take what the parser takes: any scalar as text, and one
 //! item for a list of one.
 
-use crate::policy::sources::pasted::{self, Pasted};
 use serde_json::{Map, Value, json};
+
+use crate::policy::sources::pasted::{self, Pasted};
 
 /// A key, what it means, and the shape of its value.
 pub type Key = (&'static str, &'static str, Value);
@@ -95,15 +96,9 @@ pub fn needing(key: &str, other: &str, mut record: Value) -> Value {
     record
 }
 
-/// Keys that are accepted so that a block can be copied from Terraform.
-pub fn unused<const N: usize>(keys: [&'static str; N], shape: fn() -> Value) -> [Key; N] {
-    keys.map(|key| (key, "Accepted so that a block can be copied. It has no effect", shape()))
-}
-
 /// Adds the keys that a pasted block may have, which an editor should accept and not offer.
-pub fn accepting(lists: &[&Pasted], more: &[&'static str], mut record: Value) -> Value {
-    let keys =
-        Vec::from_iter(lists.iter().flat_map(|list| list.keys()).chain(more.iter().copied()));
+pub fn accepting(lists: &[&Pasted], mut record: Value) -> Value {
+    let keys = Vec::from_iter(lists.iter().flat_map(|list| list.keys()));
     record["patternProperties"] = json!({format!("^({})$", keys.join("|")): {}});
     record
 }
@@ -132,24 +127,20 @@ pub fn aws(
         (
             "endpoints",
             "URLs in place of AWS's own",
-            accepting(&[&pasted::AWS_ENDPOINTS], &[], record(&[], endpoints)),
+            accepting(&[&pasted::AWS_ENDPOINTS], record(&[], endpoints)),
         ),
         ("allowed_account_ids", "No call is made from another account", list(text())),
         ("forbidden_account_ids", "No call is made from these", list(text())),
         ("use_fips_endpoint", "Use FIPS endpoints", flag()),
         ("use_dualstack_endpoint", "Use endpoints that have IPv6", flag()),
     ];
-    let older = [
-        "endpoint",
-        "[a-z]+_endpoint",
-        "force_path_style",
-        "role_arn",
-        "external_id",
-        "session_name",
-        "assume_role_duration_seconds",
-        "key_spec",
-    ];
-    accepting(&[&pasted::AWS], &older, record(required, own.into_iter().chain(keys)))
+    // The parser takes these too. They go into a regular expression.
+    let older = Pasted {
+        unneeded: "endpoint [a-z]+_endpoint force_path_style role_arn external_id session_name \
+            assume_role_duration_seconds key_spec",
+        refused: &[],
+    };
+    accepting(&[&pasted::AWS, &older], record(required, own.into_iter().chain(keys)))
 }
 
 pub fn role(own: impl IntoIterator<Item = Key>) -> Value {

@@ -93,8 +93,8 @@ impl AwsAccess {
             endpoints,
             allowed_accounts: record.list("allowed_account_ids", Field::text),
             forbidden_accounts: record.list("forbidden_account_ids", Field::text),
-            use_fips: record.optional("use_fips_endpoint", Field::flag).unwrap_or(false),
-            use_dual_stack: record.optional("use_dualstack_endpoint", Field::flag).unwrap_or(false),
+            use_fips: record.flag("use_fips_endpoint"),
+            use_dual_stack: record.flag("use_dualstack_endpoint"),
         }
     }
 
@@ -135,7 +135,7 @@ impl AssumeRole {
         Some(Self {
             external_id: record.optional("external_id", external_id),
             source_identity: record.optional("source_identity", session_name),
-            tags: record.get("tags").into_iter().flat_map(Field::entries).filter_map(tag).collect(),
+            tags: record.entries("tags").into_iter().filter_map(tag).collect(),
             transitive_tag_keys: record.list("transitive_tag_keys", Field::text),
             ..session?
         })

@@ -5,6 +5,9 @@ use url::Url;
 
 use crate::policy::syntax::{Field, Record, Secret, UrlRule};
 
+pub(super) const ONE_WORKSPACE: &str =
+    "give `workspaces.name` alone, or `workspaces.prefix` and `workspace`";
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct HcpSource {
     /// The only origin that gets the token.
@@ -31,8 +34,7 @@ impl HcpSource {
                 (("prefix", prefix), Some(chosen)) => {
                     Some(super::places::prefixed(&prefix, &chosen))
                 }
-                _ => field
-                    .fail("give `workspaces.name` alone, or `workspaces.prefix` and `workspace`"),
+                _ => field.fail(ONE_WORKSPACE),
             }
         });
         let token = record.required("token", Secret::read);

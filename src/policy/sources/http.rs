@@ -60,8 +60,7 @@ impl HttpSource {
                 false => field.must_be("a header's name"),
             }
         };
-        let headers = record.get("headers").into_iter().flat_map(Field::entries);
-        let headers = headers.filter_map(header).collect();
+        let headers = record.entries("headers").into_iter().filter_map(header).collect();
         let tls = ClientTls::read(
             record,
             ["client_ca_certificate_pem", "client_certificate_pem", "client_private_key_pem"],

@@ -59,7 +59,7 @@ impl KubernetesAccess {
         Self {
             config_paths,
             config_context: record.optional("config_context", Field::text),
-            in_cluster_config: record.optional("in_cluster_config", Field::flag).unwrap_or(false),
+            in_cluster_config: record.flag("in_cluster_config"),
             host: record.optional("host", |field| field.url(UrlRule::HTTPS)),
             token: record.optional("token", Secret::read),
             tls: ClientTls::read(

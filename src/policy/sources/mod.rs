@@ -188,7 +188,7 @@ impl S3Source {
         let use_lockfile = record.optional("use_lockfile", Field::flag).unwrap_or(true);
         let dynamodb_table = record.optional("dynamodb_table", Field::text);
         let sse_customer_key = record.optional("sse_customer_key", Secret::read);
-        let encrypt = record.optional("encrypt", Field::flag).unwrap_or(false);
+        let encrypt = record.flag("encrypt");
         let kms_key_id = record.optional("kms_key_id", Field::text);
         let access = AwsAccess::read(record, &["s3", "dynamodb"]);
         let key = places::s3_key(&key?, workspace.as_deref(), prefix.as_deref());

@@ -48,6 +48,7 @@ impl Whereabouts {
         let workspace = workspace.as_deref();
         let in_store =
             |store: String, key: String| Self { place: format!("{store}/{key}"), key: Some(key) };
+        let unlistable = |place| Self { place, key: None };
         let found = match backend {
             "s3" => {
                 let key = s3_key(
@@ -87,58 +88,36 @@ impl Whereabouts {
             "http" => {
                 let url = Url::parse(&given.required("address")?).ok();
                 let url = url.filter(|url| !url.authority().contains('@'));
-                Self {
-                    place: http_place(
-                        &url.ok_or("`address` must be a URL with no user or password")?,
-                    ),
-                    key: None,
-                }
+                let url = url.ok_or("`address` must be a URL with no user or password")?;
+                unlistable(http_place(&url))
             }
             "pg" => {
-                let (schema, table) = (
-                    given.or("schema_name", "terraform_remote_state"),
-                    given.or("table_name", "states"),
-                );
-                Self {
-                    place: format!("pg:{schema}.{table}/{}", workspace.unwrap_or("default")),
-                    key: None,
-                }
+                let schema = given.or("schema_name", "terraform_remote_state");
+                let table = given.or("table_name", "states");
+                unlistable(format!("pg:{schema}.{table}/{}", workspace.unwrap_or("default")))
             }
-            "consul" => Self {
-                place: format!("consul:{}", consul_key(&given.required("path")?, workspace)),
-                key: None,
-            },
+            "consul" => {
+                unlistable(format!("consul:{}", consul_key(&given.required("path")?, workspace)))
+            }
             "kubernetes" => {
                 let name =
                     secret_name(workspace.unwrap_or("default"), &given.segment("secret_suffix")?);
-                Self {
-                    place: format!("kubernetes:{}/{name}", given.or("namespace", "default")),
-                    key: None,
-                }
+                unlistable(format!("kubernetes:{}/{name}", given.or("namespace", "default")))
             }
             "remote" | "cloud" | "hcp" => {
                 let host = hcp::origin(&given.or("hostname", "app.terraform.io"))
                     .ok_or("`hostname` is no host")?;
-                let name =
-                    match (
-                        given.segment("workspaces.name"),
-                        given.segment("workspaces.prefix"),
-                        workspace,
-                    ) {
-                        (Ok(name), Err(_), None) => name,
-                        (Err(_), Ok(prefix), Some(name)) => prefixed(&prefix, name),
-                        _ => return Err(
-                            "give `workspaces.name` alone, or `workspaces.prefix` and `workspace`"
-                                .into(),
-                        ),
-                    };
-                Self {
-                    place: format!(
-                        "{host}app/{}/workspaces/{name}",
-                        given.segment("organization")?
-                    ),
-                    key: None,
-                }
+                let [name, prefix] =
+                    ["workspaces.name", "workspaces.prefix"].map(|it| given.segment(it));
+                let name = match (name, prefix, workspace) {
+                    (Ok(name), Err(_), None) => name,
+                    (Err(_), Ok(prefix), Some(name)) => prefixed(&prefix, name),
+                    _ => return Err(hcp::ONE_WORKSPACE.into()),
+                };
+                unlistable(format!(
+                    "{host}app/{}/workspaces/{name}",
+                    given.segment("organization")?
+                ))
             }
             _ => {
                 return Err(
@@ -170,60 +149,53 @@ impl Source {
 
     /// The backend that reads it directly, with the arguments that locate it.
     pub fn arguments(&self) -> (&'static str, Vec<(&'static str, String)>) {
+        let of = |backend, all: &[(&'static str, &str)]| {
+            (backend, all.iter().map(|&(name, text)| (name, text.to_owned())).collect())
+        };
         match self {
-            Self::Local(_) => ("local", vec![("path", self.place())]),
-            Self::S3(s3) => ("s3", vec![("bucket", s3.bucket.clone()), ("key", s3.key.clone())]),
-            Self::Azure(blob) => (
+            Self::Local(_) => of("local", &[("path", &self.place())]),
+            Self::S3(s3) => of("s3", &[("bucket", &s3.bucket), ("key", &s3.key)]),
+            Self::Azure(blob) => of(
                 "azurerm",
-                vec![
-                    ("storage_account_name", blob.account.clone()),
-                    ("container_name", blob.container.clone()),
-                    ("key", blob.key.clone()),
+                &[
+                    ("storage_account_name", &blob.account),
+                    ("container_name", &blob.container),
+                    ("key", &blob.key),
                 ],
             ),
             Self::Gcs(gcs) => {
                 let (prefix, file) = gcs.key.rsplit_once('/').unwrap_or(("", &gcs.key));
                 let workspace = file.strip_suffix(".tfstate").filter(|name| *name != "default");
-                let arguments = [("bucket", gcs.bucket.clone()), ("prefix", prefix.to_owned())];
-                (
-                    "gcs",
-                    arguments
-                        .into_iter()
-                        .chain(workspace.map(|name| ("workspace", name.to_owned())))
-                        .collect(),
-                )
+                let mut all = vec![("bucket", gcs.bucket.as_str()), ("prefix", prefix)];
+                all.extend(workspace.map(|name| ("workspace", name)));
+                of("gcs", &all)
             }
-            Self::Http(http) => {
-                ("http", vec![("address", http.address[..Position::AfterPath].to_owned())])
-            }
-            Self::Pg(pg) => (
+            Self::Http(http) => of("http", &[("address", &http.address[..Position::AfterPath])]),
+            Self::Pg(pg) => of(
                 "pg",
-                vec![
-                    ("schema_name", pg.schema.clone()),
-                    ("table_name", pg.table.clone()),
-                    ("workspace", pg.workspace.clone()),
+                &[
+                    ("schema_name", &pg.schema),
+                    ("table_name", &pg.table),
+                    ("workspace", &pg.workspace),
                 ],
             ),
-            Self::Consul(consul) => ("consul", vec![("path", consul.path.clone())]),
-            Self::Kubernetes(secret) => {
-                let values =
-                    [&secret.namespace, &secret.suffix, &secret.workspace].map(String::clone);
-                (
-                    "kubernetes",
-                    ["namespace", "secret_suffix", "workspace"].into_iter().zip(values).collect(),
-                )
-            }
-            Self::Hcp(hcp) => {
-                let values =
-                    [hcp.host.authority(), &hcp.organization, &hcp.workspace].map(str::to_owned);
-                (
-                    "remote",
-                    ["hostname", "organization", "workspaces.name"]
-                        .into_iter()
-                        .zip(values)
-                        .collect(),
-                )
-            }
+            Self::Consul(consul) => of("consul", &[("path", &consul.path)]),
+            Self::Kubernetes(secret) => of(
+                "kubernetes",
+                &[
+                    ("namespace", &secret.namespace),
+                    ("secret_suffix", &secret.suffix),
+                    ("workspace", &secret.workspace),
+                ],
+            ),
+            Self::Hcp(hcp) => of(
+                "remote",
+                &[
+                    ("hostname", hcp.host.authority()),
+                    ("organization", &hcp.organization),
+                    ("workspaces.name", &hcp.workspace),
+                ],
+            ),
         }
     }
 }

@@ -103,6 +103,10 @@ impl<'a> Field<'a> {
         parsed.or_else(|| self.must_be(expectation))
     }
 
+    pub fn name(self) -> Option<String> {
+        self.text_where("letters, digits, `_`, `.` and `-`", is_name)
+    }
+
     pub fn flag(self) -> Option<bool> {
         self.parsed("true or false", |text| text.to_ascii_lowercase().parse().ok())
     }
@@ -300,6 +304,15 @@ impl<'a> Record<'a> {
             Some(field) => read(field),
             None => self.owner.fail(format!("{} needs the key `{key}`", quoted(self.owner.key))),
         }
+    }
+
+    /// False if it is left out.
+    pub fn flag(&mut self, key: &'static str) -> bool {
+        self.optional(key, Field::flag).unwrap_or(false)
+    }
+
+    pub fn entries(&mut self, key: &'static str) -> Vec<Field<'a>> {
+        self.get(key).map(Field::entries).unwrap_or_default()
     }
 
     pub fn list<T>(

@@ -1,7 +1,7 @@
 //! YAML as a tree that remembers lines and keeps scalars as written: `012345678901` is an account
 //! id and `no` is a word, whatever YAML would make of them.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::rc::Rc;
 
 use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle};
@@ -51,14 +51,14 @@ impl serde::Serialize for Node {
 }
 
 impl Node {
+    pub fn map(line: usize, entries: impl IntoIterator<Item = Entry>) -> Self {
+        Self { line, value: Value::Map(entries.into_iter().collect()), is_plain: false }
+    }
+
     /// A map with only some of its entries. Anything else stays as it is.
     pub fn keeping(&self, keep: impl FnMut(&&Entry) -> bool) -> Self {
         let Value::Map(entries) = &self.value else { return self.clone() };
-        Self {
-            is_plain: false,
-            line: self.line,
-            value: Value::Map(entries.iter().filter(keep).cloned().collect()),
-        }
+        Self::map(self.line, entries.iter().filter(keep).cloned())
     }
 
     /// Without quotes, `{env}` is a map whose one key has no value.
@@ -76,18 +76,11 @@ impl Node {
                 format!("[{}]", Vec::from_iter(nodes.iter().map(Self::to_typed_json)).join(","))
             }
             Value::Map(entries) => {
-                let sorted = std::collections::BTreeMap::from_iter(
-                    entries.iter().map(|it| (&*it.key, it.node.to_typed_json())),
-                );
-                format!(
-                    "{{{}}}",
-                    Vec::from_iter(
-                        sorted
-                            .iter()
-                            .map(|(key, value)| format!("{}:{value}", serde_json::json!(key)))
-                    )
-                    .join(",")
-                )
+                let sorted = BTreeMap::from_iter(entries.iter().map(|it| (&*it.key, &it.node)));
+                let members = sorted.iter().map(|(key, node)| {
+                    format!("{}:{}", serde_json::json!(key), node.to_typed_json())
+                });
+                format!("{{{}}}", Vec::from_iter(members).join(","))
             }
             _ => self.to_json().to_string(),
         }
@@ -255,8 +248,7 @@ fn map(children: Vec<Node>) -> Result<Value, &'static str> {
         let Value::Map(inherited) = source.value else {
             return Err("`<<` takes a map or a list of maps");
         };
-        let present: std::collections::HashSet<_> =
-            entries.iter().map(|own| own.key.clone()).collect();
+        let present: HashSet<_> = entries.iter().map(|own| own.key.clone()).collect();
         entries.extend(inherited.iter().filter(|entry| !present.contains(&entry.key)).cloned());
     }
     Ok(Value::Map(entries.into()))

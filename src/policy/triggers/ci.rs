@@ -2,7 +2,7 @@
 
 use url::Url;
 
-use crate::policy::syntax::{Field, Record, Secret, UrlRule};
+use crate::policy::syntax::{Field, Record, Secret, UrlRule, is_word};
 
 const MAX_WORKFLOW_INPUTS: usize = 25;
 const MAX_EVENT_TYPE_CHARS: usize = 100;
@@ -78,8 +78,7 @@ fn service_url(record: &mut Record, key: &'static str, default: &str) -> Option<
 
 /// Whether `text` can stand between two slashes of a URL as it is.
 fn is_url_segment(text: &str) -> bool {
-    !matches!(text, "" | "." | "..")
-        && text.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c))
+    is_word(text) && !matches!(text, "." | "..")
 }
 
 fn parameters(field: Field) -> Option<Parameters> {
@@ -206,7 +205,7 @@ impl Hcp {
             let is_id = |text: &str| text.strip_prefix("ws-").is_some_and(is_url_segment);
             field.text_where("the ID in the workspace's settings, which starts with ws-", is_id)
         });
-        let plan_only = record.optional("plan_only", Field::flag).unwrap_or(false);
+        let plan_only = record.flag("plan_only");
         Some(Self { url: url?, token: token?, workspace_id: workspace_id?, plan_only })
     }
 }

@@ -9,7 +9,7 @@ use url::Url;
 pub use ci::{Atlantis, Dispatch, Github, GithubApp, GithubCredential, Gitlab, Hcp};
 
 use crate::pattern::{Pattern, Patterns};
-use crate::policy::syntax::{Field, Record, Remit, Secret, UrlRule, is_name, quoted};
+use crate::policy::syntax::{Field, Record, Remit, Secret, UrlRule, quoted};
 use crate::release::{Changes, EventKind};
 
 /// Alerts are delivered as the triggers of this consumer, whose name no policy can define.
@@ -63,9 +63,7 @@ pub struct Alert {
 impl Trigger {
     /// `reads` are the consumer's grants.
     pub(in crate::policy) fn read(record: &mut Record, reads: &OutputPatterns) -> Option<Self> {
-        let name = record.optional("name", |field| {
-            field.text_where("letters, digits, `_`, `.` and `-`", is_name)
-        });
+        let name = record.optional("name", Field::name);
         let on = record.optional("on", |field| read_on(field, reads));
         let debounce = record.optional("debounce", Field::duration);
         let after_upstream = record.optional("after_upstream", Field::duration);

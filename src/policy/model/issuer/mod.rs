@@ -47,17 +47,15 @@ impl Issuer {
         let cluster = record
             .get("kubernetes")
             .map(|field| (field, field.record(|record| Some(KubernetesAccess::read(record)))));
-        let keys = match (record.get("jwks_url"), record.get("jwks_file")) {
-            (None, None) if cluster.is_some() => {
-                cluster?.1.map(|access| KeySource::Cluster(access.into()))
+        let keys = match (cluster, record.get("jwks_url"), record.get("jwks_file")) {
+            (Some((_, access)), None, None) => access.map(|it| KeySource::Cluster(it.into())),
+            (Some((field, _)), ..) => {
+                field.fail("give `kubernetes`, or else `jwks_url` or `jwks_file`")
             }
-            _ if cluster.is_some() => {
-                cluster?.0.fail("give `kubernetes`, or else `jwks_url` or `jwks_file`")
-            }
-            (Some(_), Some(file)) => file.fail("give `jwks_url` or `jwks_file`, not both"),
-            (Some(jwks_url), None) => jwks_url.url(UrlRule::HTTPS).map(KeySource::Url),
-            (None, Some(file)) => file.path().map(KeySource::File),
-            (None, None) => Some(KeySource::Discovery {
+            (_, Some(_), Some(file)) => file.fail("give `jwks_url` or `jwks_file`, not both"),
+            (_, Some(jwks_url), None) => jwks_url.url(UrlRule::HTTPS).map(KeySource::Url),
+            (_, None, Some(file)) => file.path().map(KeySource::File),
+            (_, None, None) => Some(KeySource::Discovery {
                 issuer: url?.url(UrlRule::HTTPS).and_then(|_| url?.text())?,
             }),
         };
