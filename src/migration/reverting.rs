@@ -1,10 +1,11 @@
 //! Points blocks at their states again.
 
-use super::expression::Expr;
+use super::expression::{Expr, text};
 use super::file::{File, RemoteState, argument};
 use super::hcl::{print, print_template};
 use super::layout::{self, Edit};
 use super::place::{STATES_ROUTE, Target};
+use super::rewrite::Settings;
 use super::stack::Read;
 use super::verdict::{BY_HAND, Checked, Decision, Judge, left};
 use super::{address, records, rewrite};
@@ -33,9 +34,8 @@ impl Judge<'_> {
                 _ => left("nothing records what it read before", BY_HAND),
             };
         };
-        let Some((backend, settings)) = direct_arguments(&found.source) else {
-            return left("its producer's backend needs a secret to be reached", BY_HAND);
-        };
+        let (backend, settings) =
+            direct_arguments(&found.source).or_else(|it| left(it, BY_HAND))?;
         let unchecked =
             vec!["the credentials, profile or role that it had: add them if it needs them".into()];
         Ok((Decision::Revert { unchecked }, rewrite::point(file, block, backend, &settings)))
@@ -55,31 +55,75 @@ fn is_recorded_place(file: &File, block: &RemoteState, edits: &[Edit]) -> bool {
     places().is_some_and(|(before, now)| before == now)
 }
 
-fn direct_arguments(source: &Source) -> Option<(&'static str, Vec<(&'static str, Expr)>)> {
-    let (backend, arguments) = source.arguments();
+/// An error is the cause.
+fn direct_arguments(source: &Source) -> Result<(&'static str, Settings), &'static str> {
+    const NEEDS_A_SECRET: &str = "its producer's backend needs a secret to be reached";
+    let (backend, mut arguments) = source.arguments();
+    // It is an argument of the block, and not of its `config`.
+    arguments.retain(|(name, value)| *name != "workspace" || value != "default");
     let mut settings =
         Vec::from_iter(arguments.into_iter().map(|(name, it)| (name, Expr::Text(it))));
-    let object = |name: &str, value| Expr::Object(vec![(Expr::Text(name.into()), value)]);
+    let object = |name: &str, value| Expr::Object(vec![(text(name), value)]);
     match source {
+        Source::Pg(_) => return Err(NEEDS_A_SECRET),
+        // Without its query, the address would be another state's.
+        Source::Http(http) if http.address.query().is_some() => return Err(NEEDS_A_SECRET),
+        _ if settings.iter().any(|(name, _)| *name == "workspace") => {
+            return Err("its producer's state needs a `workspace`, which the block no longer has");
+        }
         Source::S3(s3) => {
-            settings.extend(s3.access.region.clone().map(|region| ("region", Expr::Text(region))));
-            settings.extend(
-                s3.access
-                    .endpoints
-                    .get("s3")
-                    .map(|url| ("endpoints", object("s3", Expr::Text(url.clone())))),
-            );
-            settings
-                .extend(s3.use_path_style.then(|| ("use_path_style", Expr::Text("true".into()))));
+            let endpoint = s3.access.endpoints.get("s3");
+            settings.extend(s3.access.region.as_deref().map(|it| ("region", text(it))));
+            settings.extend(endpoint.map(|url| ("endpoints", object("s3", text(url)))));
+            settings.extend(s3.use_path_style.then(|| ("use_path_style", text("true"))));
+        }
+        Source::Consul(consul) => {
+            settings.push(("address", text(consul.address.authority())));
+            settings.push(("scheme", text(consul.address.scheme())));
+            settings.extend(consul.datacenter.as_deref().map(|it| ("datacenter", text(it))));
         }
         Source::Hcp(_) => {
-            let (_, name) = settings.pop()?;
-            settings.push(("workspaces", object("name", name)));
+            let name = settings.pop();
+            settings.extend(name.map(|(_, name)| ("workspaces", object("name", name))));
         }
-        // A named workspace would need an argument that the block no longer has.
-        Source::Gcs(_) if settings.iter().any(|(name, _)| *name == "workspace") => return None,
-        Source::Pg(_) => return None,
         _ => {}
     }
-    Some((backend, settings))
+    Ok((backend, settings))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::migration::Place;
+
+    fn config(kind: &str, settings: Value) -> Result<String, &'static str> {
+        let (_, settings) = direct_arguments(&Place::new(kind, settings).unwrap().source)?;
+        let members = settings.into_iter().map(|(name, value)| (text(name), value));
+        Ok(print(&Expr::Object(members.collect())).unwrap())
+    }
+
+    #[test]
+    fn a_reverted_block_names_its_state_in_arguments_that_the_backend_has() {
+        assert_eq!(
+            config("kubernetes", json!({"secret_suffix": "s"})).unwrap(),
+            r#"{ namespace = "default", secret_suffix = "s" }"#
+        );
+        assert_eq!(
+            config("consul", json!({"address": "https://c.test:8501", "path": "p"})).unwrap(),
+            r#"{ path = "p", address = "c.test:8501", scheme = "https" }"#
+        );
+    }
+
+    #[test]
+    fn a_state_that_config_alone_cannot_name_is_left_alone() {
+        for (kind, settings) in [
+            ("kubernetes", json!({"secret_suffix": "s", "workspace": "w"})),
+            ("gcs", json!({"bucket": "b", "workspace": "w"})),
+            ("http", json!({"address": "https://h.test/state?stack=network"})),
+        ] {
+            assert!(config(kind, settings).is_err(), "{kind}");
+        }
+    }
 }

@@ -14,7 +14,7 @@ use crate::address;
 #[derive(Clone)]
 pub struct Destination(Url);
 
-type Settings = Vec<(&'static str, Expr)>;
+pub type Settings = Vec<(&'static str, Expr)>;
 
 impl Destination {
     /// The error does not quote the text, which may hold a password.
