@@ -2,7 +2,7 @@
 
 use url::{Position, Url};
 
-use super::expression::Expr;
+use super::expression::{Expr, text};
 use super::file::{Argument, File, RemoteState};
 use super::hcl::{print, print_template};
 use super::layout::{Edit, indentation, lines};
@@ -14,7 +14,7 @@ use crate::address;
 #[derive(Clone)]
 pub struct Destination(Url);
 
-type Settings = Vec<(&'static str, Expr)>;
+pub type Settings = Vec<(&'static str, Expr)>;
 
 impl Destination {
     /// The error does not quote the text, which may hold a password.
@@ -75,10 +75,6 @@ impl Destination {
             ),
         }
     }
-}
-
-fn text(text: &str) -> Expr {
-    Expr::Text(text.to_owned())
 }
 
 fn over_http(address: Expr) -> Settings {
