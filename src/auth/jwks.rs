@@ -91,17 +91,12 @@ pub(super) fn discovery_url(issuer: &str) -> String {
     format!("{}/.well-known/openid-configuration", issuer.trim_end_matches('/'))
 }
 
-/// For a URL that a provider names, which no policy check has seen.
-pub(super) fn is_safe(url: &Url) -> bool {
-    address::is_protected(url) && !address::names_forbidden_address(url)
-}
-
 async fn discover(client: &reqwest::Client, issuer: &str) -> Result<Url, String> {
     let url = discovery_url(issuer);
     let Discovery { issuer: named, jwks_uri } = get(client, &url).await?;
     if named != issuer {
         Err(format!("{url} names the issuer {named:?}: the policy's `url` must be exactly that"))
-    } else if !is_safe(&jwks_uri) {
+    } else if !address::is_safe(&jwks_uri) {
         Err(format!("{url} has a `jwks_uri` that is not https, or is link-local"))
     } else {
         Ok(jwks_uri)

@@ -17,7 +17,8 @@ use secrecy::ExposeSecret;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::jwks::{self, is_safe};
+use super::jwks;
+use crate::address::is_safe;
 use crate::connect::{http, secret};
 use crate::policy::{Claims, OidcClient, Policy};
 

@@ -150,7 +150,7 @@ impl TokenSource {
         }
         let url = env::var(GITHUB_URL).ok().and_then(|url| Url::parse(&url).ok());
         let mut url = url
-            .filter(|url| address::is_protected(url) && !address::names_forbidden_address(url))
+            .filter(address::is_safe)
             .with_context(|| format!("{GITHUB_URL} is no https URL"))?;
         url.query_pairs_mut().append_pair("audience", &self.audience);
         let bearer = secret::reveal(&Secret::Env(GITHUB_BEARER.into())).await;
