@@ -74,9 +74,15 @@ fn score_masked(folder: &str) -> (Score, usize) {
 
 #[test]
 fn the_blind_set_scores_as_published() {
-    let (score, warnings) = score_masked("tests/unseen/everyday");
-    assert_eq!(score, Score { leaks: (99, 102), harmless: (2, 298) });
+    let (score, warnings) = score_masked("tests/unseen/blind");
+    assert_eq!(score, Score { leaks: (120, 120), harmless: (1, 632) });
     assert_eq!(warnings, 0);
+}
+
+#[test]
+fn the_everyday_set_that_the_rules_were_tuned_on_keeps_its_score() {
+    let all_right = Score { leaks: (102, 102), harmless: (0, 298) };
+    assert_eq!(score_masked("tests/unseen/everyday"), (all_right, 0));
 }
 
 #[test]
