@@ -91,7 +91,7 @@ impl Document {
             b"terraform_version" => {
                 self.writer = scanner.short_text()?.as_deref().and_then(major_and_minor)
             }
-            b"resources" => scanner.elements(|scanner| self.resources.read(scanner, observer))?,
+            b"resources" => self.resources.read_all(scanner, observer)?,
             b"modules" => scanner.elements(|scanner| self.module(scanner, observer))?,
             b"check_results" => {
                 self.has_other_key = true;

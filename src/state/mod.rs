@@ -11,6 +11,7 @@ mod observer;
 mod outputs;
 pub mod plan;
 mod recipe;
+mod relay;
 mod resources;
 mod scanner;
 mod taints;

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use super::{Json, Kind};
 
-pub trait Observer {
+pub trait Observer: Send {
     /// The root module's outputs. They may come before or after the resources.
     fn outputs<'a>(&mut self, outputs: impl Iterator<Item = RawOutput<'a>>);
     /// A child module's outputs, which only formats 1 to 3 store.
@@ -50,7 +50,7 @@ pub struct RawOutput<'a> {
     pub deprecated: Option<Json<'a>>,
 }
 
-#[derive(Default)]
+#[derive(Default, Clone)]
 pub struct Resource {
     /// As the state writes it, with `for_each` keys. Empty for the root module.
     pub module: String,

@@ -2,6 +2,7 @@
 
 use super::fields::Fields;
 use super::observer::{Instance, Observer, Resource};
+use super::relay::Turn;
 use super::scanner::{Kind, Scanner};
 use super::taints::{self, Lowest};
 use super::tree::{Capacity, Tree};
@@ -10,6 +11,8 @@ use super::{Json, StateError};
 const PART: Capacity = Capacity { text_bytes: 8 << 20, scalar_bytes: 2 << 20, values: 250_000 };
 /// For instances that come before their resource's type and name, as in a file with sorted keys.
 const MAX_WAITING_BYTES: usize = 16 << 20;
+/// A second thread is not worth starting for less.
+const LARGE_STATE_BYTES: u64 = 1 << 20;
 
 type Result<T> = std::result::Result<T, StateError>;
 
@@ -18,6 +21,8 @@ pub struct Resources {
     /// Digests of the addresses of tainted instances.
     pub taints: Lowest,
     parts: Parts,
+    /// Whether an instance had to be shown without its address.
+    has_lost_an_address: bool,
 }
 
 #[derive(Default, Clone)]
@@ -29,8 +34,47 @@ struct Parts {
 }
 
 impl Resources {
-    /// An element of format 4's `resources`.
-    pub fn read(&mut self, scanner: &mut Scanner, observer: &mut impl Observer) -> Result<()> {
+    /// Format 4's `resources`.
+    pub fn read_all(&mut self, scanner: &mut Scanner, observer: &mut impl Observer) -> Result<()> {
+        let is_open = scanner.open_unless_null(Kind::Array, "expected an array")?;
+        while is_open && scanner.next_element()? {
+            self.read(scanner, |resource, parts| parts.show(resource, observer))?;
+            if scanner.bytes_read() > LARGE_STATE_BYTES
+                && let Some(turn) = Turn::take()
+            {
+                self.relay_the_rest(scanner, observer, turn)?;
+                break;
+            }
+        }
+        if self.has_lost_an_address {
+            observer.skipped();
+        }
+        Ok(())
+    }
+
+    fn relay_the_rest(
+        &mut self,
+        scanner: &mut Scanner,
+        observer: &mut impl Observer,
+        turn: Turn,
+    ) -> Result<()> {
+        let show = |(resource, parts): (Resource, Parts)| parts.show(&resource, observer);
+        let read = turn.run(show, |relay| {
+            while scanner.next_element()? {
+                self.read(scanner, |resource, parts| {
+                    relay.send((resource.clone(), parts.clone()), parts.bytes())
+                })?;
+            }
+            Ok(())
+        });
+        read.map_err(|error| StateError::Interrupted(error.kind()))?
+    }
+
+    fn read(
+        &mut self,
+        scanner: &mut Scanner,
+        mut show: impl FnMut(&Resource, &Parts),
+    ) -> Result<()> {
         let mut resource = Resource::default();
         let (mut waiting, mut waiting_bytes) = (Vec::new(), 0);
         // The rest of their address may come after them.
@@ -47,21 +91,21 @@ impl Resources {
                         tainted_indexes.insert(taints::index_text(self.parts.index.root()));
                     }
                     if resource.ty.is_empty() || resource.name.is_empty() {
-                        waiting_bytes += self.parts.trees().map(Tree::bytes).iter().sum::<usize>();
+                        waiting_bytes += self.parts.bytes();
                         if waiting_bytes <= MAX_WAITING_BYTES {
                             waiting.push(self.parts.clone());
                             return Ok(());
                         }
-                        observer.skipped();
+                        self.has_lost_an_address = true;
                     }
-                    self.parts.show(&resource, observer);
+                    show(&resource, &self.parts);
                     Ok(())
                 })?,
                 _ => scanner.skip()?,
             }
             Ok(())
         })?;
-        waiting.iter().for_each(|parts| parts.show(&resource, observer));
+        waiting.iter().for_each(|parts| show(&resource, parts));
         for index in &tainted_indexes.0 {
             self.taints.insert(taints::digest_of(&resource, index));
         }
@@ -155,6 +199,10 @@ fn check_path_keys(paths: Json) -> Result<()> {
 impl Parts {
     fn trees(&self) -> [&Tree; 4] {
         [&self.index, &self.attributes, &self.flat_attributes, &self.sensitive_paths]
+    }
+
+    fn bytes(&self) -> usize {
+        self.trees().into_iter().map(Tree::bytes).sum()
     }
 
     fn show(&self, resource: &Resource, observer: &mut impl Observer) {

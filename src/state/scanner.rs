@@ -89,6 +89,10 @@ impl<'a> Scanner<'a> {
         self.line
     }
 
+    pub fn bytes_read(&self) -> u64 {
+        self.bytes_read
+    }
+
     pub fn malformed(&self, problem: &'static str) -> StateError {
         StateError::Malformed { line: self.line, problem }
     }
@@ -241,7 +245,7 @@ impl<'a> Scanner<'a> {
         }
     }
 
-    fn open_unless_null(&mut self, wanted: Kind, otherwise: &'static str) -> Result<bool> {
+    pub fn open_unless_null(&mut self, wanted: Kind, otherwise: &'static str) -> Result<bool> {
         match self.kind()? {
             Kind::Null => self.skip().map(|()| false),
             kind if kind == wanted => self.open().map(|()| true),

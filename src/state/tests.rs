@@ -160,3 +160,28 @@ fn damage_is_never_quoted_and_only_valid_json_is_accepted() {
         }
     }
 }
+
+#[test]
+fn every_instance_of_a_large_state_is_shown_in_order_and_a_cut_one_is_refused() {
+    struct Names(Vec<String>);
+    impl Observer for Names {
+        fn outputs<'a>(&mut self, _: impl Iterator<Item = RawOutput<'a>>) {}
+        fn child_outputs<'a>(&mut self, _: &str, _: impl Iterator<Item = RawOutput<'a>>) {}
+        fn instance(&mut self, instance: Instance) {
+            self.0.push(instance.resource.name.clone());
+        }
+        fn skipped(&mut self) {}
+    }
+    let names = Vec::from_iter((0..3000).map(|number| format!("r{number}")));
+    let instances = serde_json::json!([{"attributes": {"text": "x".repeat(1000)}}]);
+    let resources =
+        names.iter().map(|it| format!(r#"{{"type":"a","name":"{it}","instances":{instances}}}"#));
+    let text = format!(
+        r#"{{"version":4,"resources":[{}],"serial":7}}"#,
+        Vec::from_iter(resources).join(",")
+    );
+    let mut shown = Names(Vec::new());
+    assert_eq!(read(text.as_bytes(), DEFAULT_MAX_BYTES, &mut shown).unwrap().serial, 7);
+    assert_eq!(shown.0, names);
+    assert_eq!(code(&text[..text.len() - 5000]), code(&text[..5000]));
+}
