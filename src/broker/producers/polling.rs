@@ -59,12 +59,14 @@ impl Polling {
     pub fn poll_only(self: &Arc<Self>, producers: &BTreeMap<String, Arc<Enrolled>>) {
         let mut pollers = self.pollers.lock();
         pollers.retain(|name, _| producers.contains_key(name));
-        for (name, producer) in producers {
-            if !pollers.contains_key(name) {
-                let with = (self.clone(), producer.tracked.clone());
-                let poller = self.tasks.supervise_until_dropped("poll", with, Self::poll);
-                pollers.insert(name.clone(), poller);
-            }
+        let mut new =
+            Vec::from_iter(producers.iter().filter(|(name, _)| !pollers.contains_key(*name)));
+        // Replicas that went in one order would each read every new state, and wait for each other's commits.
+        fastrand::shuffle(&mut new);
+        for (name, producer) in new {
+            let with = (self.clone(), producer.tracked.clone());
+            pollers
+                .insert(name.clone(), self.tasks.supervise_until_dropped("poll", with, Self::poll));
         }
     }
 

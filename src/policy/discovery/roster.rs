@@ -54,7 +54,7 @@ pub struct Unshared {
 
 /// A state that would have a name, if no other state or entry has a better right to it.
 struct Candidate {
-    producer: Producer,
+    producer: Arc<Producer>,
     binding: Binding,
     is_bound: bool,
     is_listed: bool,
@@ -87,7 +87,7 @@ impl Roster {
                 let winners =
                     narrower.iter().find(|other| other.name_of(key).as_ref() == Some(&name));
                 let winner = winners.unwrap_or(family);
-                let Some(producer) = winner.member(key) else { continue };
+                let Some(producer) = winner.member(key).map(Arc::new) else { continue };
                 let location = producer.source.location();
                 let bound = bindings
                     .get(&producer.name)
@@ -146,7 +146,7 @@ impl Roster {
                 &later,
                 &format!("name collision: `{name}` is bound to {}", binding.location),
             );
-            self.members.insert(name.to_owned(), producer.into());
+            self.members.insert(name.to_owned(), producer);
             self.bindings.insert(name.to_owned(), binding);
         }
     }
