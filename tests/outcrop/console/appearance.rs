@@ -1,5 +1,5 @@
 //! What every page shows, and how. With `OUTCROP_SCREENSHOTS` set to a folder, these tests also
-//! leave a picture of each page there.
+//! leave Chromium's picture of each page there.
 
 use std::collections::BTreeSet;
 
@@ -20,17 +20,19 @@ const SECRETS: [&str; 5] = [
 
 /// Each page must pass axe's accessibility rules and fit its window.
 async fn inspect(browser: &Browser, server: &Server<'_>, estate: &str, pages: &[&str]) {
+    // In Firefox, Playwright cannot set the scheme, and its screenshots breach the content policy.
+    let is_chromium = Browser::name() == "chromium";
     let mut flaws = Vec::new();
     for (index, page) in pages.iter().enumerate() {
         browser.open(&format!("{}/console/{page}", server.url)).await;
-        if let Ok(folder) = std::env::var("OUTCROP_SCREENSHOTS") {
+        if is_chromium && let Ok(folder) = std::env::var("OUTCROP_SCREENSHOTS") {
             for look in [["light", "1280"], ["dark", "1280"], ["light", "375"], ["dark", "375"]] {
                 browser.step("look", &look).await;
                 let file = format!("{folder}/{estate}-{index:02}-{}.png", look.join("-"));
                 browser.step("screenshot", &[&file]).await;
             }
         }
-        for look in [["light", "1280"], ["dark", "375"]] {
+        for look in [["light", "1280"], [if is_chromium { "dark" } else { "light" }, "375"]] {
             browser.step("look", &look).await;
             let found: Vec<String> = browser.ask("flaws", &[]).await;
             flaws.extend(found.iter().map(|flaw| format!("/console/{page} {look:?}: {flaw}")));
@@ -232,3 +234,8 @@ async fn a_thousand_producers_are_paged_and_searched() {
     }
     inspect(&browser, &server, "large", &pages).await;
 }
+
+also_in_firefox!(
+    markup_is_text_and_no_page_has_a_withheld_value,
+    an_empty_estate_says_what_is_missing,
+);

@@ -1,4 +1,4 @@
-//! What operators come to the console for, in Chromium.
+//! What operators come to the console for.
 
 use serde_json::json;
 
@@ -244,3 +244,13 @@ async fn a_withdrawal_is_acknowledged_and_a_paused_trigger_resumed() {
     browser.assert_shows("main", &["The withdrawal is acknowledged."]).await;
     assert_eq!(platform.status_of("network").await["withdrawals"][0]["acknowledged"], true);
 }
+
+also_in_firefox!(
+    an_operator_signs_in_follows_a_change_approves_a_hold_and_replays,
+    somebody_who_is_no_operator_signs_in_to_nothing,
+    an_approval_from_an_outdated_page_releases_nothing,
+    a_success_is_told_once_and_no_link_can_claim_one,
+    a_consumer_is_not_fine_while_its_producer_is_held_or_failing,
+    the_graph_search_explainer_and_events_answer_questions,
+    a_withdrawal_is_acknowledged_and_a_paused_trigger_resumed,
+);

@@ -1,5 +1,17 @@
 //! The operators' console.
 
+/// Repeats the named tests of a module in Firefox.
+macro_rules! also_in_firefox {
+    ($($test:ident),+ $(,)?) => {
+        mod firefox {
+            $(#[test]
+            fn $test() {
+                crate::support::Browser::in_firefox(super::$test);
+            })+
+        }
+    };
+}
+
 mod appearance;
 mod journeys;
 mod sessions;

@@ -133,3 +133,5 @@ async fn the_hcl_for_app_configuration_parses_and_declares_its_variable() {
         assert!(hcl.contains(text), "{hcl}");
     }
 }
+
+also_in_firefox!(each_way_of_reading_with_a_token_gives_the_value);

@@ -1,11 +1,13 @@
-// Drives Chromium for the tests. A request's path names a step, and its body has the arguments.
+// Drives a browser for the tests. A request's path names a step, and its body has the arguments.
 const http = require("node:http");
 const { json } = require("node:stream/consumers");
 const axe = require("axe-core");
-const { chromium } = require("playwright-core");
+const { chromium, firefox } = require("playwright-core");
 
 /** @typedef {import("playwright-core").Page} Page */
 /** @typedef {(page: Page, ...words: string[]) => Promise<unknown>} Step */
+
+const [name, executablePath] = process.argv.slice(2);
 
 /**
  * Errors, dialogs and breaches of the content policy on the console's pages.
@@ -69,15 +71,46 @@ async function loading(page, action) {
   await Promise.all([page.waitForEvent("load"), action]);
 }
 
+/** Keeps Firefox on loopback. Playwright's own profile turns off updates and safe browsing. */
+const offline = {
+  "app.normandy.enabled": false,
+  "browser.region.network.url": "",
+  "browser.safebrowsing.update.enabled": false,
+  "browser.topsites.contile.enabled": false,
+  "dom.push.connection.enabled": false,
+  "extensions.systemAddon.update.enabled": false,
+  "network.captive-portal-service.enabled": false,
+  "network.connectivity-service.enabled": false,
+  "network.dns.disabled": true,
+  "network.proxy.type": 0,
+  "network.trr.mode": 5,
+  "services.settings.server": "data:,#remote-settings-dummy/v1",
+  "toolkit.telemetry.server": "",
+};
+
+/** @returns {Promise<import("playwright-core").Browser>} */
+function launch() {
+  if (name === "chromium") {
+    const args = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"];
+    return chromium.launch({ executablePath, args });
+  }
+  return firefox.launch({
+    executablePath,
+    // A stock Firefox, over WebDriver BiDi. From 1.65 on, Playwright needs a command that ESR 153
+    // lacks: `emulation.setMediaFeaturesOverride`.
+    channel: "moz-firefox",
+    // Without this, Firefox ignores `services.settings.server`.
+    env: { ...process.env, MOZ_DISABLE_NONLOCAL_CONNECTIONS: "1" },
+    firefoxUserPrefs: { ...offline, "dom.events.testing.asyncClipboard": true },
+  });
+}
+
 /** @returns {Promise<void>} */
 async function main() {
-  const browser = await chromium.launch({
-    executablePath: process.argv[2],
-    args: ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"],
-  });
+  const browser = await launch();
   browser.on("disconnected", () => process.exit());
   const page = await browser.newPage({
-    permissions: ["clipboard-read", "clipboard-write"],
+    permissions: name === "chromium" ? ["clipboard-read", "clipboard-write"] : [],
     ignoreHTTPSErrors: true,
   });
   page.setDefaultTimeout(80_000);

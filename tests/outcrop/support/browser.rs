@@ -1,5 +1,6 @@
-//! Headless Chromium, and an OpenID provider for it to sign in at. Selectors are Playwright's.
+//! A headless browser, and an OpenID provider for it to sign in at. Selectors are Playwright's.
 
+use std::cell::Cell;
 use std::fs;
 use std::process::Command;
 
@@ -17,6 +18,10 @@ use super::wait::eventually;
 
 /// With characters that forms and Basic authentication encode differently.
 const CLIENT_SECRET: &str = "s3cret+/=:~client";
+
+thread_local! {
+    static BROWSER: Cell<&str> = const { Cell::new("chromium") };
+}
 
 fn node(script: &str) -> Command {
     let mut command = isolated(tool("programs/bin/node"));
@@ -39,9 +44,20 @@ pub struct Browser {
 }
 
 impl Browser {
+    /// Runs a test whose browsers are Firefox, not Chromium.
+    pub fn in_firefox(test: fn()) {
+        let usual = BROWSER.replace("firefox");
+        test();
+        BROWSER.set(usual);
+    }
+
+    pub fn name() -> &'static str {
+        BROWSER.get()
+    }
+
     pub async fn start() -> Self {
         let (home, mut command) = (TempDir::new().unwrap(), node("browser.js"));
-        command.arg(fs::read_link(tool("chromium")).unwrap());
+        command.arg(Self::name()).arg(fs::read_link(tool(Self::name())).unwrap());
         let (process, url) =
             start(command.env("HOME", home.path()).env("TMPDIR", home.path())).await;
         Self { driver: Client::new(&url), process, _home: home }
