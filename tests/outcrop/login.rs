@@ -55,7 +55,8 @@ impl<'a> Laptop<'a> {
         let address = |line: &str| {
             Some(line.trim().to_owned()).filter(|line| line.contains("code_challenge="))
         };
-        self.browser.open(&login.wait_for_line("it prints an address", address).await).await;
+        let address = login.wait_for_line("it prints an address", address).await;
+        self.browser.step("openLogin", &[&address]).await;
     }
 
     fn write_stack(&self, backend: &str, config: serde_json::Value) {

@@ -18,6 +18,8 @@ const incidents = [];
 /** @type {Record<string, Step>} */
 const steps = {
   open: async (page, url) => void (await page.goto(url)),
+  // Terraform closes its server once it has a login's code, at times before it has answered.
+  openLogin: async (page, url) => void (await page.goto(url).catch(() => null)),
   url: async (page) => page.url(),
   html: (page) => page.content(),
   text: (page, selector) => page.locator(selector).allInnerTexts(),
