@@ -7,7 +7,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep_until, timeout_at};
 use tokio_util::sync::DropGuard;
 
 use super::{Checks, Enrolled, Tracked};
@@ -109,30 +109,24 @@ impl Polling {
                 self.wakeups
                     .notify_replicas(|| Notice::Polled { producer: tracked.name.clone(), clear });
             }
-            // A read may have just done a timer's work.
-            let just_now = self.interval.min(DURING_APPLY) / 4;
             max_age = tokio::select! {
                 () = tracked.poll_asked.notified() => Duration::ZERO,
-                () = self.poll_is_due(tracked) => just_now,
-                () = self.apply_may_have_ended(tracked) => just_now,
+                // A read may have just done this poll's work.
+                () = self.poll_is_due(tracked) => self.interval.min(DURING_APPLY) / 4,
             };
         }
     }
 
+    /// A producer without news sleeps through its interval, since there may be very many.
     async fn poll_is_due(&self, tracked: &Tracked) {
-        tokio::time::sleep(crate::time::jittered(self.interval)).await;
-        while !tracked.enrolled().is_some_and(|producer| self.needs_polling(&producer)) {
-            tokio::time::sleep(self.interval).await;
-        }
-    }
-
-    async fn apply_may_have_ended(&self, tracked: &Tracked) {
+        let due = Instant::now() + crate::time::jittered(self.interval);
         loop {
-            while !is_applying(tracked) {
-                tracked.has_news.notified().await;
+            let wake = if Instant::now() < due { due } else { Instant::now() + self.interval };
+            if is_applying(tracked) || timeout_at(wake, tracked.has_news.notified()).await.is_ok() {
+                sleep_until(wake.min(Instant::now() + DURING_APPLY)).await;
             }
-            tokio::time::sleep(crate::time::jittered(self.interval).min(DURING_APPLY)).await;
-            if is_applying(tracked) {
+            let is_needed = || tracked.enrolled().is_some_and(|it| self.needs_polling(&it));
+            if is_applying(tracked) || (Instant::now() >= due && is_needed()) {
                 return;
             }
         }
