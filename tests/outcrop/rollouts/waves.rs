@@ -219,6 +219,22 @@ async fn so_it_does_with_a_plan_that_has_no_changes_and_a_killed_server() {
     );
 }
 
+#[test]
+fn so_it_does_on_replicas_of_which_one_is_killed() {
+    #[tokio::main(flavor = "current_thread")]
+    async fn test() {
+        let estate = Diamonds::new(true);
+        let (_server, following) = (estate.changed().await, estate.follow("5m"));
+        // The stacks read from the first, and these two take over most of the polls and triggers.
+        let (killed, _other) = (estate.site.serve().await, estate.site.serve().await);
+        estate.answer(0..3).await;
+        killed.crash().await;
+        estate.answer(3..6).await;
+        estate.assert_one_plan_each(following, "vpc-2+vpc-2+same+vpc-2").await;
+    }
+    Site::on_postgres(test);
+}
+
 #[tokio::test]
 async fn a_failed_apply_is_named_and_nothing_below_it_starts() {
     let estate = Diamonds::new(false);
