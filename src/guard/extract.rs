@@ -6,6 +6,7 @@ use super::decode;
 use super::findings::Evidence;
 use super::inflate::{Inflater, gzip_stream};
 use super::keys::{Role, is_access_key_id, is_public_part, one_of, role};
+use super::maps::Map;
 use super::needles::{MAX_NEEDLE_BYTES, Needle};
 use super::own::{self, Verdict};
 use super::own_names::role_of;
@@ -71,6 +72,15 @@ impl<'a> Extractor<'a> {
         }
     }
 
+    /// An unflagged output, whose name is not its value's key.
+    pub fn output(&mut self, name: &str, value: Json) {
+        let place = Place::PLAIN.with(role_of(name));
+        match value.kind() {
+            Kind::Object if !is_dynamic(value) => self.members(name, value, place, None),
+            _ => self.value(value, place, None),
+        }
+    }
+
     /// `path` is `None` where the state's marks cannot reach.
     pub fn value(&mut self, value: Json, place: Place, path: Option<Path>) {
         // Each value earns just before it is read, so that earlier ones cannot spend its share.
@@ -105,7 +115,7 @@ impl<'a> Extractor<'a> {
                     self.value(inner, place.marked_if(marked), path);
                 }
             }
-            Kind::Object => self.members(value, place, path),
+            Kind::Object => self.members(value.key(), value, place, path),
         }
     }
 
@@ -117,7 +127,9 @@ impl<'a> Extractor<'a> {
         path.is_some_and(|path| self.marks.binary_search(&path).is_ok())
     }
 
-    fn members(&mut self, object: Json, place: Place, path: Option<Path>) {
+    fn members(&mut self, name: &str, object: Json, place: Place, path: Option<Path>) {
+        let map =
+            (self.suspects.is_some() && !place.matters()).then(|| Map::of(name, object)).flatten();
         let is_label = |member: &Json| {
             ["name", "key", "ParameterKey"].iter().any(|key| member.key().eq_ignore_ascii_case(key))
         };
@@ -152,18 +164,12 @@ impl<'a> Extractor<'a> {
                 _ if is_public_part(member.key(), object) => Role::Public,
                 _ => self.role(member.key()),
             };
-            let is_scalar = !matches!(member.kind(), Kind::Array | Kind::Object);
-            let role = match (place.role, role) {
-                (Role::Index, _) if is_scalar => Role::Index,
-                (Role::Accounts, Role::Neutral | Role::Stored) if is_scalar => Role::Accounts,
-                // As in `endpoint.web`.
-                (Role::Public | Role::Index, Role::Neutral | Role::Stored)
-                    if self.suspects.is_some() =>
-                {
-                    Role::Public
-                }
-                _ => role,
-            };
+            // As in `client_ids.web`.
+            let is_one_of_many = self.suspects.is_some()
+                && place.role == Role::Public
+                && matches!(role, Role::Neutral | Role::Stored);
+            let role = if is_one_of_many { Role::Public } else { role };
+            let role = map.map_or(role, |map| map.role_of(member, role));
             self.value(member, place.under(role), path.map(|path| path.key(member.key())));
         }
     }

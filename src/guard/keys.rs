@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 
+use super::shapes::is_uuid;
 use crate::state::Json;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -20,10 +21,6 @@ pub enum Role {
     Stored,
     /// A thing such as a database: the value is its name, or else its password.
     Subject,
-    /// A map of ids, names or digests. Its keys say what each belongs to, and not what it is.
-    Index,
-    /// A map of accounts. Each value is a name, an id or else a password.
-    Accounts,
     Neutral,
 }
 
@@ -217,7 +214,8 @@ pub fn is_access_key_id(key: &str, object: Json) -> bool {
 /// The members of a JSON Web Key that its public half has too, and the ids of the account and the tunnel in
 /// Cloudflare's token.
 pub fn is_public_part(key: &str, object: Json) -> bool {
-    let has = |wanted| object.children().take(16).any(|other| other.key() == wanted);
-    (one_of!(key, "n" "x" "y" "x5c" "x5t") && has("kty"))
-        || (one_of!(key, "a" "t") && ["a", "t", "s"].into_iter().all(has))
+    let member = |wanted| object.children().take(16).find(|other| other.key() == wanted);
+    let is_a_tunnel = || member("s").and(member("t")).is_some_and(|id| is_uuid(id.text()));
+    (one_of!(key, "n" "x" "y" "x5c" "x5t") && member("kty").is_some())
+        || (one_of!(key, "a" "t") && is_a_tunnel())
 }

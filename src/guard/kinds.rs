@@ -208,7 +208,9 @@ fn a_random_value_is_a_secret_under_a_secrets_name_only() {
 #[test]
 fn the_ids_inside_a_tunnels_token_are_no_secrets() {
     let (account, secret) = (expand("<h32>", 1), expand("<b32>", 2));
-    let token = STANDARD.encode(json!({"a": account, "t": "edge", "s": secret}).to_string());
+    let token = STANDARD.encode(
+        json!({"a": account, "t": "1bf55937-431e-e903-fbcd-527795c10083", "s": secret}).to_string(),
+    );
     let tunnel = [resource("app", json!({"tunnel_token": token}), &["tunnel_token"])];
     assert!(!is_withheld(&tunnel, "out", &account) && is_withheld(&tunnel, "out", &secret));
 }

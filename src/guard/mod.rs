@@ -16,6 +16,7 @@ mod invented;
 mod keys;
 #[cfg(test)]
 mod kinds;
+mod maps;
 mod needles;
 mod notices;
 mod outputs;

@@ -58,15 +58,7 @@ pub fn judge(role: Role, text: &str) -> Verdict {
                 || is_login()
                 || (is_chosen(text) && shape == Shape::Secret)
         }
-        Role::Accounts => {
-            let has_signs = text.contains(['!', '$', '%', '^', '&', '*', '?']) && is_chosen(text);
-            let is_one_word = text.bytes().all(|byte| byte.is_ascii_alphanumeric());
-            if !(has_signs || (text.len() >= 16 && is_one_word && is_drawn(text))) {
-                return judge(Role::Neutral, text);
-            }
-            true
-        }
-        Role::Public | Role::Index | Role::Setting | Role::Subject => return Verdict::Harmless,
+        Role::Public | Role::Setting | Role::Subject => return Verdict::Harmless,
         Role::Neutral if text.len() >= 20 => return Verdict::IfGeneratedAsText,
         Role::Neutral => return Verdict::Harmless,
     };

@@ -1,6 +1,6 @@
 //! What an output's name, or a key in it, says about the value under it.
 
-use super::keys::{Role, mentions_a_secret, one_of, role, words};
+use super::keys::{Role, one_of, role, words};
 
 /// It refines [`role`]. `Stored` stands for a name that calls only a long random value a secret.
 pub fn role_of(key: &str) -> Role {
@@ -18,15 +18,14 @@ pub fn role_of(key: &str) -> Role {
     let names_a_password = has(|word| one_of!(word, "password" "passwd" "passphrase" "pw" "pwd"));
     let is_a_pin = last == "pin"
         && has(|word| one_of!(word, "spki" "cert" "certificate" "tls" "version" "image" "chart"));
-    let is_plural = words.last() != Some(&last);
     // As a page, a mail or a function is called that deals with passwords.
-    let is_a_flow = names_a_password
-        && has(|word| one_of!(word, "reset" "forgot" "forgotten" "change" "changed" "expired"));
+    let is_a_flow = words.len() == 2
+        && matches!(
+            (before, last),
+            ("password", "reset" | "change" | "changed") | ("forgot", "password")
+        );
     match role(key) {
-        _ if is_plural && is_index(before, last, names_a_password) => Role::Index,
-        _ if is_plural && one_of!(last, "user" "login" "account") => Role::Accounts,
-        Role::Password if is_a_flow => Role::Confidential,
-        Role::Neutral if is_a_flow && !one_of!(last, "hash" "ntlm") => Role::Neutral,
+        _ if is_a_flow => Role::Neutral,
         Role::Password if !is_a_pin => Role::Password,
         _ if is_a_pin || is_made_to_be_seen(&words, before, last) => Role::Public,
         _ if is_chosen_like_a_password(before, last) => Role::Password,
@@ -45,28 +44,14 @@ pub fn role_of(key: &str) -> Role {
     }
 }
 
-/// Plain `tags` and `ids` are no index: people do put a password among them.
-fn is_index(before: &str, last: &str, names_a_password: bool) -> bool {
-    match last {
-        "id" if before == "secret" => false,
-        "id" | "arn" | "name" | "ref" | "path" | "accessor" => mentions_a_secret(before),
-        "hashe" => !names_a_password && !one_of!(before, "user" "admin" "ntlm"),
-        "tag" => before == "image",
-        "key" => one_of!(before, "kms" "cmk" "public" "object" "state"),
-        _ => one_of!(last, "digest" "sha" "checksum" "etag" "fingerprint" "thumbprint" "version"
-            "revision" "commit" "image" "template" "namespace" "queue" "topic" "table" "bucket" "lifetime"
-            "lifespan" "ttl"),
-    }
-}
-
 fn is_made_to_be_seen(words: &[&str], before: &str, last: &str) -> bool {
     let has = |is: fn(&str) -> bool| words.iter().any(|word| is(word));
     // These have a secret half too, which is then called so.
     let is_the_open_half = last == "key"
         && !one_of!(before, "private" "secret" "preshared" "shared" "api" "auth" "admin")
         && (has(
-            |word| one_of!(word, "captcha" "recaptcha" "hcaptcha" "turnstile" "posthog" "pgp" "gpg" "apt" "interactions" "verify"),
-        ) || (has(|word| one_of!(word, "wireguard" "wg" "tailnet" "vpn" "mesh"))
+            |word| one_of!(word, "captcha" "recaptcha" "hcaptcha" "turnstile" "posthog" "figma" "pgp" "gpg" "apt" "interactions" "verify"),
+        ) || (has(|word| one_of!(word, "wireguard" "wg" "tailnet"))
             && has(|word| one_of!(word, "server" "peer" "gateway" "node" "hub"))));
     is_the_open_half
         || has(|word| {
@@ -100,7 +85,7 @@ fn of_other_words(words: &[&str], before: &str, last: &str) -> Role {
         }
         "token" if before == "client" => Role::Credential,
         "key" if before == "routing" || words == ["key"] => Role::Stored,
-        "key" if !one_of!(before, "" "s" "project" "cmk" "ssh" "blob" "lookup" "search" "flag" "file") => {
+        "key" if !one_of!(before, "" "s" "project" "cmk" "ssh" "blob" "lookup" "search" "flag") => {
             Role::Confidential
         }
         "encrypt" | "hmac" | "keytab" | "totp" | "cookie" | "gossip" => Role::Confidential,

@@ -9,7 +9,6 @@ use super::findings::{Evidence, Match};
 use super::inflate::Inflater;
 use super::needles::{MAX_NEEDLE_BYTES, Needle};
 use super::own::{Verdict, has_both_cases, is_random};
-use super::own_names::role_of;
 use super::places::Place;
 use super::search::Search;
 use super::shapes::{is_uuid, looks_generated};
@@ -63,7 +62,7 @@ impl Signs {
             (Shown::default(), self.budget.shortfalls() + self.scratch.budget.shortfalls());
         let mut extractor = Extractor::new(&mut self.scratch, &[], search, "");
         extractor.suspects = Some(&mut shown.suspects);
-        extractor.value(value, Place::PLAIN.with(role_of(key)), None);
+        extractor.output(key, value);
         self.texts(value, search, &mut shown);
         if self.budget.shortfalls() + self.scratch.budget.shortfalls() > shortfalls
             || std::mem::take(&mut self.scratch.has_skipped)
