@@ -8,6 +8,8 @@ use crate::support::{Moto, REGION, Receiver, Server, Site, Stack, eventually, pr
 
 const SUBNETS: &str = "/outcrop/payments/network-prod/private_subnet_ids";
 const THREE_ZONES: &str = r#"-var=zones=["eu-central-1a","eu-central-1b","eu-central-1c"]"#;
+/// Each is also a stack, which has only the example consumer's data sources of that type.
+const WAYS: [&str; 3] = ["terraform_remote_state", "http", "aws_ssm_parameter"];
 
 fn payments_site(receiver: &Receiver) -> Site {
     let site = Site::new();
@@ -20,7 +22,23 @@ fn payments_site(receiver: &Receiver) -> Site {
         "triggers": [receiver.trigger()],
     });
     site.consumer("payments", entry);
+    site.operator("platform");
+    for way in WAYS {
+        site.declare_local(way, json!({}));
+        site.consumer(
+            way,
+            json!({"reads": {"network-prod": ["vpc_id", "private_*"]}, "produces": way}),
+        );
+    }
     site
+}
+
+/// Where the rollout has each of `WAYS`, and on what evidence.
+async fn uptake(server: &Server<'_>) -> Vec<Value> {
+    let rollout = server.client("platform").get("/v1/producers/network-prod/rollout").await.ok();
+    let stacks = rollout["stacks"].as_array().unwrap().iter();
+    let ways = stacks.filter(|it| WAYS.iter().any(|way| it["consumer"] == *way));
+    ways.map(|it| json!([it["state"], it["evidence"]])).collect()
 }
 
 fn granted(outputs: &Value) -> Value {
@@ -63,6 +81,14 @@ async fn the_examples_work_with(program: &str) {
     let expected = granted(&produced);
     let all_ways = json!({"by_remote_state": expected, "by_http": expected, "by_ssm": expected});
     assert_eq!(consumer.apply(&[]), all_ways);
+    let state_of = |stack: &Stack| fs::read_to_string(stack.path("terraform.tfstate")).unwrap();
+    for way in WAYS {
+        let mut state: Value = serde_json::from_str(&state_of(&consumer)).unwrap();
+        state["resources"].as_array_mut().unwrap().retain(|it| it["type"] == way);
+        site.write_state(way, state.to_string());
+        server.cli("platform", &["refresh", way, "--wait"]).success();
+    }
+    assert_eq!(uptake(&server).await, WAYS.map(|_| json!(["applied", "recorded"])));
 
     let recommended = with_token(consumer_of(program, "remote_state.tf"), &server, &token);
     let produced = network.apply(&[THREE_ZONES]);
@@ -73,9 +99,9 @@ async fn the_examples_work_with(program: &str) {
     assert!(moto.parameter(SUBNETS).await.unwrap().contains(new_subnet));
     assert_eq!(webhook.json()["data"]["changed"], json!(["private_subnet_ids"]));
     Receiver::assert_signed(webhook);
+    assert_eq!(Vec::from_iter(uptake(&server).await.iter().map(|it| &it[0])), ["waiting"; 3]);
 
     assert_eq!(recommended.apply(&[])["by_remote_state"], granted(&produced));
-    let state_of = |stack: &Stack| fs::read_to_string(stack.path("terraform.tfstate")).unwrap();
     assert!(!state_of(&recommended).contains(&token));
     assert!(state_of(&consumer).contains(&token), "the example warns of this");
     let password = produced["database_password"].as_str().unwrap();

@@ -30,6 +30,26 @@ fn a_check_that_panics_fails_loudly_and_the_next_one_works() {
 }
 
 #[test]
+fn a_discovered_producer_whose_check_failed_is_checked_again_within_seconds() {
+    run(0, async {
+        let mut text = policy(json!({}));
+        text["producers"] = json!({"{stack}": {"source": source("stacks/{stack}")}});
+        let site = Site::new(&text);
+        site.world.write("stacks/network", &state(1, &[("vpc", "one")]));
+        let server = site.start().await;
+        for round in 0..5 {
+            // Long enough for the listings to have taken the place of its polls.
+            pass(POLL_SECONDS * 2.0 + f64::from(round) * 7.0).await;
+            site.world.conditions.lock().source = Health::Failing;
+            assert!(server.read().await.is_err());
+            site.world.conditions.lock().source = Health::Fine;
+            pass(6.0).await;
+            assert!(server.network().await.error.is_none(), "round {round}");
+        }
+    });
+}
+
+#[test]
 fn a_mirror_worker_that_panics_is_shown_as_failing_and_carries_on() {
     run(0, async {
         let (site, server) = Site::running(json!({}), &[("vpc", "one")]).await;
