@@ -16,7 +16,7 @@ pub struct Outside {
     pub endpoints: Arc<dyn Endpoints>,
     /// For queues and keys.
     pub aws: Aws,
-    /// For issuers.
+    /// For issuers and keys.
     pub http: reqwest::Client,
 }
 

@@ -115,8 +115,8 @@ fn what(OutputImpact { effect, kind, planned_kinds, known_after_apply }: &Output
         Effect::AddedWithheld => return "added, but sensitive or withheld".to_owned(),
         Effect::TypeChanged => format!(
             "changed from {} to {}",
-            kind.map(|kind| kind.name()).unwrap_or_default(),
-            planned_kinds.iter().map(|kind| kind.name()).collect::<Vec<_>>().join(" or ")
+            kind.map(|kind| kind.to_string()).unwrap_or_default(),
+            planned_kinds.iter().map(ToString::to_string).collect::<Vec<_>>().join(" or ")
         ),
     };
     match (known_after_apply, planned_kinds.len()) {

@@ -8,6 +8,7 @@ use anyhow::{Context, anyhow, bail};
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde::Serialize;
+use strum::VariantArray;
 
 use super::{Outcome, output};
 use crate::api::bodies::Values;
@@ -188,8 +189,7 @@ impl Inspection {
 }
 
 fn mode() -> impl TypedValueParser<Value = Mode> {
-    PossibleValuesParser::new(Mode::NAMED.map(|(name, _)| name)).try_map(|chosen| {
-        let named = Mode::NAMED.into_iter().find(|(name, _)| *name == chosen);
-        named.map(|(_, mode)| mode).ok_or("unknown mode")
+    PossibleValuesParser::new(Mode::VARIANTS.iter().map(|mode| mode.as_str())).try_map(|chosen| {
+        Mode::VARIANTS.iter().copied().find(|mode| mode.as_str() == chosen).ok_or("unknown mode")
     })
 }

@@ -6,7 +6,7 @@ use super::decode;
 use super::findings::Evidence;
 use super::inflate::{Inflater, gzip_stream};
 use super::keys::{Role, is_access_key_id, is_public_part, one_of, role};
-use super::needles::{MAX_NEEDLE_BYTES, Needle};
+use super::needles::{Needle, tail};
 use super::own::{self, Verdict};
 use super::own_names::role_of;
 use super::places::{Path, Place, is_dynamic};
@@ -346,7 +346,7 @@ impl<'a> Extractor<'a> {
 
     pub(super) fn add(&mut self, text: &[u8], evidence: Evidence) {
         self.strong_count += usize::from(evidence == Evidence::Strong);
-        let text = text.rchunks(MAX_NEEDLE_BYTES).next().unwrap_or_default();
+        let text = tail(text);
         match &mut self.suspects {
             None => self.search.add(Needle::copy(text, self.address, evidence)),
             Some(suspects) if evidence == Evidence::Strong => note(suspects, Verdict::Secret, text),
@@ -359,8 +359,7 @@ fn note(suspects: &mut Vec<(Verdict, Vec<u8>)>, verdict: Verdict, text: &[u8]) {
     if verdict != Verdict::Harmless
         && suspects.len() < MAX_SUSPECTS * if verdict == Verdict::Secret { 2 } else { 1 }
     {
-        suspects
-            .push((verdict, text.rchunks(MAX_NEEDLE_BYTES).next().unwrap_or_default().to_vec()));
+        suspects.push((verdict, tail(text).to_vec()));
     }
 }
 

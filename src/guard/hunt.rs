@@ -70,7 +70,7 @@ impl Hunt {
     }
 
     fn collect(&mut self, value: Json, place: Place, path: Option<Path>) {
-        let address = &self.address[..self.address.floor_char_boundary(MAX_ADDRESS_BYTES)];
+        let address = shortened(&self.address);
 
         Extractor::new(&mut self.scratch, &self.marks, &mut self.search, address)
             .value(value, place, path);
@@ -96,13 +96,13 @@ impl Observer for Hunt {
             self.messages.insert(output.name.to_owned(), message.text().to_owned());
             self.search.set_outputs([(&*search_name(output.name), message, None)].into_iter());
         }
-        self.search.set_outputs(unflagged.map(|output| (output.name, output.value, output.ty)));
+        self.search
+            .set_outputs(unflagged.clone().map(|output| (output.name, output.value, output.ty)));
         self.search.size_grams();
-        for &output in outputs.iter().filter(|output| !output.sensitive) {
+        for &output in unflagged {
             self.name_output("", output);
             let Self { signs, address, search, .. } = self;
-            let (name, address) =
-                (output.name, &address[..address.floor_char_boundary(MAX_ADDRESS_BYTES)]);
+            let (name, address) = (output.name, shortened(address));
             signs.read((name, name), address, output.value, search);
             output.ty.into_iter().for_each(|ty| signs.read_type(name, address, ty, search));
             output
@@ -136,11 +136,7 @@ impl Observer for Hunt {
         let is_all_marked = self.marks.binary_search(&Path::default()).is_ok();
         self.address.clear();
         instance.write_address(&mut self.address);
-        self.signs.compare(
-            &instance,
-            &self.address[..self.address.floor_char_boundary(MAX_ADDRESS_BYTES)],
-            &mut self.search,
-        );
+        self.signs.compare(&instance, shortened(&self.address), &mut self.search);
         let resource_length = self.address.len();
 
         for attribute in instance.attributes.children().filter(|value| !is_trivial(*value)) {
@@ -172,6 +168,10 @@ impl Observer for Hunt {
     fn skipped(&mut self) {
         self.scratch.has_skipped = true;
     }
+}
+
+fn shortened(address: &str) -> &str {
+    &address[..address.floor_char_boundary(MAX_ADDRESS_BYTES)]
 }
 
 fn note_on_cut_short(search_names: &BTreeSet<String>) -> Option<String> {

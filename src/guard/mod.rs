@@ -15,7 +15,7 @@ mod inflate;
 mod invented;
 mod keys;
 #[cfg(test)]
-mod kinds;
+mod kind_tests;
 mod needles;
 mod notices;
 mod outputs;
@@ -55,7 +55,7 @@ pub struct Rules {
 
 /// Which evidence of a leak withholds an output.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, strum::IntoStaticStr, strum::VariantArray)]
-#[strum(serialize_all = "snake_case", const_into_str)]
+#[strum(serialize_all = "snake_case")]
 pub enum Mode {
     /// Strong evidence.
     #[default]
@@ -67,15 +67,8 @@ pub enum Mode {
 }
 
 impl Mode {
-    pub const NAMED: [(&str, Self); 3] =
-        [Self::Standard.named(), Self::Strict.named(), Self::Report.named()];
-
-    pub const fn as_str(self) -> &'static str {
-        self.into_str()
-    }
-
-    const fn named(self) -> (&'static str, Self) {
-        (self.as_str(), self)
+    pub fn as_str(self) -> &'static str {
+        self.into()
     }
 }
 
@@ -85,7 +78,6 @@ pub struct Screened {
     /// A digest of the lineage: states are compared by it, and its text is not needed.
     pub lineage: String,
     pub serial: u64,
-    pub tainted: bool,
     /// Digests of the tainted instances' addresses, 1,000 at most. Past that, a new one may be left out.
     pub taints: BTreeSet<String>,
     /// Whether the state shows that its last apply failed. Not every failure does show.
@@ -173,7 +165,6 @@ fn judge(state: state::State, mut hunt: hunt::Hunt, rules: &Rules, earlier: &Fin
     Screened {
         lineage: crate::digest::of(&state.lineage),
         serial: state.serial,
-        tainted: !state.taints.is_empty(),
         has_failed: state.has_failed_check || !state.taints.is_empty(),
         inputs: Inputs::default(),
         taints: state.taints,

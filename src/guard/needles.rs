@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use super::findings::{ALTERED_COPY, COPY, Evidence, Match};
 
-pub const MIN_NEEDLE_BYTES: usize = 4;
-pub const MAX_NEEDLE_BYTES: usize = 256;
+const MIN_NEEDLE_BYTES: usize = 4;
+const MAX_NEEDLE_BYTES: usize = 256;
 const FILTER_BITS: u32 = 21;
 
 /// It has no `Debug`, because it holds secrets.
@@ -103,6 +103,11 @@ impl Needles {
     fn text(&self, entry: &Entry) -> &[u8] {
         self.texts.get(widen(&entry.text)).unwrap_or_default()
     }
+}
+
+/// The end of a text, as much of it as a needle may hold.
+pub fn tail(text: &[u8]) -> &[u8] {
+    text.rchunks(MAX_NEEDLE_BYTES).next().unwrap_or_default()
 }
 
 /// A secret is in many places. The one that made it is the most useful to name.

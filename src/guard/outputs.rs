@@ -1,5 +1,5 @@
 //! What the guard lets through. Its fields are private, so later stages can narrow a set of
-//! outputs but never add a value to one.
+//! outputs, and add to one only the stand-ins of `invented.rs`.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -39,7 +39,7 @@ impl Shareable {
         Self { value: value.into(), ty: ty.into() }
     }
 
-    /// Reads back what the store wrote. Nothing else may call this: it bypasses the guard.
+    /// Reads back what the store wrote. This bypasses the guard, so no other module may call it.
     pub fn restore(value: &str, ty: &str) -> serde_json::Result<Self> {
         Ok(Self::new(serde_json::from_str(value)?, serde_json::from_str(ty)?))
     }
@@ -106,8 +106,8 @@ impl Outputs {
         Self { shared, withheld }
     }
 
-    /// Reads the serialized form, for the store's upgrade. Nothing else may call this: it bypasses
-    /// the guard.
+    /// Reads the serialized form, in which the store keeps previews and older databases kept releases.
+    /// Nothing else may call this: it bypasses the guard.
     pub fn restore(stored: &str) -> serde_json::Result<Self> {
         #[derive(Deserialize)]
         struct StoredOutput {

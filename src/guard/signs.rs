@@ -7,7 +7,7 @@ use super::documents::private_parts;
 use super::extract::{Extractor, Scratch};
 use super::findings::{Evidence, Match};
 use super::inflate::Inflater;
-use super::needles::{MAX_NEEDLE_BYTES, Needle};
+use super::needles::{Needle, tail};
 use super::own::{Verdict, has_both_cases, is_random};
 use super::own_names::role_of;
 use super::places::Place;
@@ -159,8 +159,7 @@ impl Signs {
 impl Shown {
     fn add(&mut self, rule: &'static str, secret: &[u8]) {
         if self.formats.len() < MAX_WAITING {
-            self.formats
-                .push((rule, secret.rchunks(MAX_NEEDLE_BYTES).next().unwrap_or_default().to_vec()));
+            self.formats.push((rule, tail(secret).to_vec()));
         }
     }
 }

@@ -24,7 +24,7 @@ impl Extractor<'_> {
                     password.split_once('/').is_some_and(|(port, _)| port.parse::<u16>().is_ok());
                 if !user.contains('/') && !is_port {
                     location = after;
-                    self.escaped(password, Place { role: Role::Password, ..place });
+                    self.escaped(password, place.with(Role::Password));
                     if place.matters() && password.is_empty() && is_random_segment(user) {
                         self.add(user.as_bytes(), Evidence::Strong);
                     }

@@ -95,7 +95,7 @@ impl Gate<'_> {
                     && compared.changes_values()
             }),
             HoldKind::Tainted => {
-                compared.candidate.state.as_ref().is_some_and(|state| state.tainted)
+                compared.candidate.state.as_ref().is_some_and(|state| !state.taints.is_empty())
             }
             HoldKind::Breaking => compared
                 .changes

@@ -114,7 +114,7 @@ fn a_state_that_appears_is_announced() {
 fn each_hold_has_its_cause_and_ends_with_it() {
     let both = [("vpc", "1"), ("extra", "2")];
     let mut tainted = state("a", 6, &both);
-    tainted.state.as_mut().unwrap().tainted = true;
+    tainted.state.as_mut().unwrap().taints.insert("an instance".into());
     for (candidate, lock, expected) in [
         (Candidate::default(), None, vec![Missing, Breaking]),
         (state("a", 6, &[]), None, vec![Emptied, Breaking]),

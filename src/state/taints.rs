@@ -49,9 +49,7 @@ mod tests {
 
     fn taints(state: Value) -> BTreeSet<String> {
         let (rules, earlier) = (Rules::default(), Findings::default());
-        let screened = screen(state.to_string().as_bytes(), u64::MAX, &rules, &earlier).unwrap();
-        assert_eq!(screened.tainted, !screened.taints.is_empty());
-        screened.taints
+        screen(state.to_string().as_bytes(), u64::MAX, &rules, &earlier).unwrap().taints
     }
 
     /// Its keys are sorted, so the instances come before the rest of their address.

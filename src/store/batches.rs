@@ -56,7 +56,7 @@ pub(super) async fn insert<const N: usize>(
 }
 
 /// `($1, $2), ($3, $4)`
-fn places(rows: usize, width: usize) -> String {
+pub(super) fn places(rows: usize, width: usize) -> String {
     let row = |row: usize| {
         let places: Vec<_> = (1..=width).map(|place| format!("${}", row * width + place)).collect();
         format!("({})", places.join(", "))

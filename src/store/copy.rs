@@ -5,7 +5,7 @@ use futures::TryStreamExt;
 use sqlx::{AssertSqlSafe, Row};
 
 use super::connection::Connection;
-use super::{LONG_WORK, Result, Store, StoreError};
+use super::{LONG_WORK, Result, Store, StoreError, batches};
 
 impl Store {
     /// Copies everything in one transaction, and reports each table with its number of rows.
@@ -37,9 +37,8 @@ impl Store {
         let columns = sqlx::query_as("SELECT name, type FROM pragma_table_info($1)").bind(table);
         let columns: Vec<(String, String)> = columns.fetch_all(&self.reader).await?;
         let names: Vec<_> = columns.iter().map(|(name, _)| format!("\"{name}\"")).collect();
-        let places: Vec<_> = (1..=columns.len()).map(|place| format!("${place}")).collect();
-        let (names, places) = (names.join(", "), places.join(", "));
-        let insert = format!("INSERT INTO \"{table}\" ({names}) VALUES ({places})");
+        let (names, places) = (names.join(", "), batches::places(1, columns.len()));
+        let insert = format!("INSERT INTO \"{table}\" ({names}) VALUES {places}");
 
         let select = sqlx::query(AssertSqlSafe(format!("SELECT {names} FROM \"{table}\"")));
         let mut source = self.reader.acquire().await?.for_long_work(LONG_WORK).await?;

@@ -2,7 +2,7 @@
 
 use sqlx::AssertSqlSafe;
 
-use super::connection::Connection;
+use super::scrub::ask_for_scrub;
 use super::{Result, Store};
 
 /// Those with a `producer` column, apart from the logs and what each mirror keeps up to date itself.
@@ -87,14 +87,3 @@ impl Store {
 const GIVE_UP: &str =
     "UPDATE deliveries SET state = 'failed', reason = 'the producer was destroyed'
     WHERE state = 'pending' AND queued = 0 AND producer = $1";
-
-pub(super) async fn ask_for_scrub(
-    connection: &mut Connection,
-    producer: &str,
-    head: u64,
-) -> Result<()> {
-    let insert =
-        "INSERT INTO pending_scrubs (producer, head) VALUES ($1, $2) ON CONFLICT DO NOTHING";
-    sqlx::query(insert).bind(producer).bind(head as i64).execute(connection).await?;
-    Ok(())
-}

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::connection::Connection;
-use super::ephemeral::ask_for_scrub;
+use super::scrub::ask_for_scrub;
 use super::{Result, Store, text};
 use crate::guard::Outputs;
 use crate::release::preview::{Preview, Stage};

@@ -146,12 +146,7 @@ async fn erase(connection: &mut Connection, producer: &str, change: &Change) -> 
     super::previews::erase_those_of(connection, producer).await?;
     // Usually that is all of them. The scrub destroys the rest of a long history.
     bundles::destroy_some(connection, producer).await?;
-    sqlx::query("INSERT INTO pending_scrubs (producer, head) VALUES ($1, $2)")
-        .bind(producer)
-        .bind(change.head.counter as i64)
-        .execute(connection)
-        .await?;
-    Ok(())
+    super::scrub::ask_for_scrub(connection, producer, change.head.counter).await
 }
 
 async fn save(connection: &mut Connection, producer: &str, release: &Release) -> Result<()> {
@@ -182,8 +177,6 @@ fn release(outputs: Outputs, number: i64, published_at: i64) -> Result<Release> 
 }
 
 async fn outputs(snapshot: &mut Connection, producer: &str, number: i64) -> Result<Outputs> {
-    Ok(spans::load(snapshot, Selection::Release(producer, number))
-        .await?
-        .remove(producer)
-        .unwrap_or_default())
+    let mut by_producer = spans::load(snapshot, Selection::Release(producer, number)).await?;
+    Ok(by_producer.remove(producer).unwrap_or_default())
 }

@@ -128,13 +128,7 @@ impl TriggerWrites {
             "INSERT INTO late_stacks (producer, consumer, since) VALUES ($1, $2, $3)
              ON CONFLICT (producer, consumer) DO UPDATE SET since = excluded.since WHERE late_stacks.since <> excluded.since",
         );
-        Ok(upsert
-            .bind(producer)
-            .bind(consumer)
-            .bind(since.as_second())
-            .execute(&mut *self.0)
-            .await?
-            .rows_affected()
-            > 0)
+        let upsert = upsert.bind(producer).bind(consumer).bind(since.as_second());
+        Ok(upsert.execute(&mut *self.0).await?.rows_affected() > 0)
     }
 }

@@ -1,7 +1,7 @@
 //! Removes erased values from the database's files. The debt is recorded with the erasure, so a
 //! crash only delays this.
 
-use super::connection::Transaction;
+use super::connection::{Connection, Transaction};
 use super::pool::Lane;
 use super::{Engine, Result, Store, bundles};
 
@@ -50,4 +50,16 @@ pub(super) async fn lock_history(lane: &Lane, producer: &str) -> Result<Transact
     let lock = sqlx::query("UPDATE producers SET head = head WHERE name = $1").bind(producer);
     lock.execute(&mut *transaction).await?;
     Ok(transaction)
+}
+
+/// Records the debt. `producer` may also be the id of a preview.
+pub(super) async fn ask_for_scrub(
+    connection: &mut Connection,
+    producer: &str,
+    head: u64,
+) -> Result<()> {
+    let insert =
+        "INSERT INTO pending_scrubs (producer, head) VALUES ($1, $2) ON CONFLICT DO NOTHING";
+    sqlx::query(insert).bind(producer).bind(head as i64).execute(connection).await?;
+    Ok(())
 }

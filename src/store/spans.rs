@@ -4,13 +4,13 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use futures::TryStreamExt;
+use futures::stream::BoxStream;
 
 use super::batches::{self, Field};
 use super::bundles::{self, Packer, Place};
 use super::connection::Connection;
 use super::{Result, StoreError, text};
 use crate::guard::{Outputs, Reason, Shareable};
-use futures::stream::BoxStream;
 
 /// The end of a span that the current release is part of.
 const OPEN: i64 = i64::MAX;

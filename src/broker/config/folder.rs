@@ -50,17 +50,14 @@ impl PolicyFolder {
         let loaded = loaded.map_err(|Rejection { errors, .. }| {
             anyhow::anyhow!("the policy is invalid:\n{}", errors.join("\n"))
         })?;
-        let (tried, errors) = (files.into(), Mutex::default());
-        Ok((
-            Arc::new(Self {
-                path,
-                reload_asked: Notify::new(),
-                tried,
-                retry_at: Mutex::default(),
-                errors,
-            }),
-            loaded,
-        ))
+        let folder = Self {
+            path,
+            reload_asked: Notify::new(),
+            tried: files.into(),
+            retry_at: Mutex::default(),
+            errors: Mutex::default(),
+        };
+        Ok((folder.into(), loaded))
     }
 
     /// Has the folder loaded again, changed or not.

@@ -93,10 +93,9 @@ impl Heads {
             producers.contains_key(name) || tracked.head().counter > 0
         });
         drop(all);
-        producers
-            .values()
-            .filter(|_| is_new_policy)
-            .for_each(|producer| self.review_uptake(&producer.tracked));
+        if is_new_policy {
+            producers.values().for_each(|producer| self.review_uptake(&producer.tracked));
+        }
     }
 
     pub(super) fn enrolled(&self, producer: &str) -> Option<Arc<Tracked>> {

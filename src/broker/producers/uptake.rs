@@ -34,17 +34,15 @@ impl Heads {
         written_at: Option<Timestamp>,
     ) -> Result<Uptake, StoreError> {
         let (readership, places) = (self.readership.load_full(), self.places.load_full());
-        let (writers, inputs) =
-            (readership.writers(&stack.name), state.as_mut().map(|state| state.inputs.take()));
+        let writers = readership.writers(&stack.name);
+        let inputs = state.as_mut().map(|state| state.inputs.take());
         let mut uptake = Uptake { writers: names(&writers), ..Uptake::default() };
         let Some(state) = state.filter(|_| !writers.is_empty()) else { return Ok(uptake) };
         let head = stack.head();
         uptake.has_failed = state.has_failed;
         // A copy of the same state has a new time, and is no new apply.
-        let (before, is_known) = (
-            &head.record.uptake,
-            head.accepted_origin() == Some(&Origin::of(location, Some(state))),
-        );
+        let is_known = head.accepted_origin() == Some(&Origin::of(location, Some(state)));
+        let before = &head.record.uptake;
         uptake.written_at = match is_known {
             true => before.written_at.or(written_at),
             false => written_at.or(head.accepted_origin().map(|_| crate::time::now())),
@@ -113,13 +111,8 @@ impl Heads {
             let Some(release) = self.release(&producer.name, number).await? else { break };
             search.compare(number, &release.outputs, grant);
         }
-        Ok((
-            Applied {
-                life: head.record.first_released_in,
-                ..search.verdict(|name| head.has_value_of(name))
-            },
-            newest,
-        ))
+        let applied = search.verdict(|name| head.has_value_of(name));
+        Ok((Applied { life: head.record.first_released_in, ..applied }, newest))
     }
 
     /// For a stack that a check has just found to be unlocked, or whose policy or producers have moved.

@@ -28,20 +28,17 @@ impl Round<'_> {
             }
             let mut told =
                 Vec::from_iter(unsettled.iter().take(MOST_NAMED).map(ToString::to_string));
-            told.extend(
-                (unsettled.len() > MOST_NAMED)
-                    .then(|| format!("and {} more", unsettled.len() - MOST_NAMED)),
-            );
+            if unsettled.len() > MOST_NAMED {
+                told.push(format!("and {} more", unsettled.len() - MOST_NAMED));
+            }
             return Ok(Some((
                 format!("waiting for upstream until {until:.0}: {}", told.join("; ")),
                 Some(until),
             )));
         }
         // The last stack may have settled, with a release, since the cursors were read.
-        ensure_current(
-            self.triggers.store.lagging_cursors(self.consumer, &self.trigger.name).await?.len()
-                == cursors.len(),
-        )?;
+        let now = self.triggers.store.lagging_cursors(self.consumer, &self.trigger.name).await?;
+        ensure_current(now.len() == cursors.len())?;
         for cursor in cursors {
             if let Some((lag, news)) = self.news(cursor).await?
                 && let Some(why) = self.obstacle(&lag, &news.changes).await?

@@ -1,6 +1,7 @@
 //! The schema of a producer, with its source and its keys.
 
 use serde_json::Value;
+use strum::VariantArray;
 
 use super::shapes::*;
 use crate::guard::Mode;
@@ -29,7 +30,7 @@ fn settings() -> Vec<Key> {
         (
             "leak_guard",
             "Which evidence of a leak withholds an output",
-            choice(Mode::NAMED.map(|(name, _)| name)),
+            choice(Mode::VARIANTS.iter().map(|mode| mode.as_str())),
         ),
         (
             "holds",

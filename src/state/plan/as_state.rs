@@ -1,11 +1,12 @@
 //! A plan in the form of a state, so that the guard has one way to read both.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
 use super::outputs::{Action, has_true};
 use super::unknown::{type_of, with_marks};
+use super::writing::written;
 use super::{Plan, at, is_true};
 use crate::state::observer::push_without_keys;
 use crate::state::{Json, Kind};
@@ -21,14 +22,11 @@ impl Plan {
                 resources.extend(part(values).map(|values| resource(change, values, part(marks))));
             }
         }
-        let mut modules = Vec::from_iter(self.at(&["prior_state", "values", "root_module"]));
-        while let Some(module) = modules.pop() {
-            modules.extend(module.get("child_modules").into_iter().flat_map(Json::children));
-            let known = module.get("resources").into_iter().flat_map(Json::children);
-            resources.extend(known.filter_map(|it| {
+        let prior = self.prior_resources();
+        resources
+            .extend(prior.filter_map(|it| {
                 Some(resource(it, it.get("values")?, it.get("sensitive_values")))
             }));
-        }
         let marked = self.sensitive_variables();
         resources.extend(
             self.members(&["variables"]).map(|it| named("var", it, marked.contains(it.key()))),
@@ -116,10 +114,6 @@ impl Plan {
         let declared = self.members(&["configuration", "root_module", "variables"]);
         declared.filter(|it| it.get("sensitive").is_some_and(is_true)).map(Json::key).collect()
     }
-
-    pub(super) fn by_key(&self, path: &[&str]) -> BTreeMap<&str, Json<'_>> {
-        self.members(path).map(|member| (member.key(), member)).collect()
-    }
 }
 
 fn resource(described: Json, values: Json, marks: Option<Json>) -> String {
@@ -155,20 +149,5 @@ fn marked_paths(marks: Json, path: &mut Vec<Value>, paths: &mut Vec<Value>) {
         });
         marked_paths(child, path, paths);
         path.pop();
-    }
-}
-
-/// Numbers stay as they were written.
-pub(super) fn written(json: Json) -> String {
-    let joined = |write: fn(Json) -> String| Vec::from_iter(json.children().map(write)).join(",");
-    match json.kind() {
-        Kind::Array => format!("[{}]", joined(written)),
-        Kind::Object => format!(
-            "{{{}}}",
-            joined(|member| format!("{}:{}", json!(member.key()), written(member)))
-        ),
-        Kind::String => json!(json.text()).to_string(),
-        Kind::Null => "null".into(),
-        Kind::Number | Kind::Bool => json.text().to_owned(),
     }
 }

@@ -60,20 +60,11 @@ impl Plan {
                 || (value.kind() == Kind::String && value.text().contains(in_text))
                 || value.children().any(|child| is_marked(child, in_text))
         }
-        let (mut read, mut modules) = (
-            Vec::from_iter(self.members(&["variables"])),
-            Vec::from_iter(self.at(&["prior_state", "values", "root_module"])),
-        );
-        while let Some(module) = modules.pop() {
-            modules.extend(module.get("child_modules").into_iter().flat_map(Json::children));
-            read.extend(
-                module
-                    .get("resources")
-                    .into_iter()
-                    .flat_map(Json::children)
-                    .filter(|it| it.get("mode").is_some_and(|mode| mode.text() == "data")),
-            );
-        }
-        read.into_iter().any(|value| is_marked(value, &format!("\"{PREVIEW_MARK}\":")))
+        let data_sources = self
+            .prior_resources()
+            .filter(|it| it.get("mode").is_some_and(|mode| mode.text() == "data"));
+        self.members(&["variables"])
+            .chain(data_sources)
+            .any(|value| is_marked(value, &format!("\"{PREVIEW_MARK}\":")))
     }
 }

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::is_true;
-use super::reads::{Installation, NO_VALUES, NOT_GRANTED, Origin, children, object, text};
+use super::reads::{Installation, NO_VALUES, NOT_GRANTED, Origin};
 use super::recorded::{Recorded, Seen};
+use super::{children, is_true, object, text};
 use crate::state::Json;
 
 #[derive(Serialize, Deserialize, ToSchema)]

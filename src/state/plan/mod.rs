@@ -10,6 +10,9 @@ mod recorded;
 mod traces;
 pub mod unknown;
 mod verdict;
+mod writing;
+
+use std::collections::BTreeMap;
 
 pub use effects::{Counts, PREVIEW_MARK};
 pub use mirrors::KnownMirror;
@@ -20,7 +23,7 @@ pub use recorded::{Current, Difference, Recorded};
 pub use verdict::{Status, Verdict};
 
 use super::scanner::Scanner;
-use super::{Capacity, Json, StateError, Tree};
+use super::{Capacity, Json, Kind, StateError, Tree};
 
 pub const MAX_BYTES: usize = 512 << 20;
 pub(super) const CAPACITY: Capacity =
@@ -99,6 +102,21 @@ impl Plan {
     fn members(&self, path: &[&str]) -> impl Iterator<Item = Json<'_>> + use<'_> {
         self.at(path).into_iter().flat_map(Json::children)
     }
+
+    fn by_key(&self, path: &[&str]) -> BTreeMap<&str, Json<'_>> {
+        by_key(self.at(path))
+    }
+
+    /// The resources and data sources of every module, in the state that the plan starts from.
+    fn prior_resources(&self) -> impl Iterator<Item = Json<'_>> {
+        let mut unvisited = Vec::from_iter(self.at(&["prior_state", "values", "root_module"]));
+        let modules = std::iter::from_fn(move || {
+            let module = unvisited.pop()?;
+            unvisited.extend(children(module, "child_modules"));
+            Some(module)
+        });
+        modules.flat_map(|module| children(module, "resources"))
+    }
 }
 
 fn at<'a>(json: Json<'a>, path: &[&str]) -> Option<Json<'a>> {
@@ -107,4 +125,20 @@ fn at<'a>(json: Json<'a>, path: &[&str]) -> Option<Json<'a>> {
 
 fn is_true(json: Json) -> bool {
     json.text() == "true"
+}
+
+fn text<'a>(json: Json<'a>, path: &[&str]) -> Option<&'a str> {
+    at(json, path).filter(|json| json.kind() == Kind::String).map(Json::text)
+}
+
+fn object<'a>(json: Json<'a>, key: &str) -> Option<Json<'a>> {
+    json.get(key).filter(|json| json.kind() == Kind::Object)
+}
+
+fn children<'a>(json: Json<'a>, key: &str) -> impl Iterator<Item = Json<'a>> + use<'a> {
+    json.get(key).into_iter().flat_map(Json::children)
+}
+
+fn by_key(object: Option<Json<'_>>) -> BTreeMap<&str, Json<'_>> {
+    object.into_iter().flat_map(Json::children).map(|member| (member.key(), member)).collect()
 }

@@ -55,10 +55,6 @@ impl TypeKind {
     pub fn named(word: &str) -> Option<Self> {
         word.parse().ok()
     }
-
-    pub fn name(self) -> String {
-        self.to_string()
-    }
 }
 
 impl Plan {

@@ -7,7 +7,7 @@ use url::Url;
 
 use super::exact::Exact;
 use super::recorded::{Recorded, Seen};
-use super::{CAPACITY, KnownMirror, Plan, at};
+use super::{CAPACITY, KnownMirror, Plan, at, children, object, text};
 use crate::state::observer::push_without_keys;
 use crate::state::{Json, Kind, Tree};
 
@@ -84,22 +84,18 @@ impl Plan {
         let known = deferred.iter().filter(|(_, ty)| reader(ty).is_some());
         let mut reads: Vec<_> = known.map(|(address, _)| (*address, Origin::Deferred)).collect();
         // What was read while planning is part of the state that the plan starts from.
-        let mut modules = Vec::from_iter(self.at(&["prior_state", "values", "root_module"]));
-        while let Some(module) = modules.pop() {
-            modules.extend(children(module, "child_modules"));
-            for resource in children(module, "resources") {
-                let Some((address, ty)) = data_source(resource) else { continue };
-                let origins = match (reader(ty), resource.get("values")) {
-                    // One in a `check` block is read now and again in the apply.
-                    _ if deferred.contains_key(address) => continue,
-                    (Some(read), Some(values)) => read(outcrop, values),
-                    (Some(_), None) => vec![NO_VALUES],
-                    (None, values) => {
-                        Vec::from_iter(values.and_then(|values| outcrop.unknown(ty, values)))
-                    }
-                };
-                reads.extend(origins.into_iter().map(|origin| (address, origin)));
-            }
+        for resource in self.prior_resources() {
+            let Some((address, ty)) = data_source(resource) else { continue };
+            let origins = match (reader(ty), resource.get("values")) {
+                // One in a `check` block is read now and again in the apply.
+                _ if deferred.contains_key(address) => continue,
+                (Some(read), Some(values)) => read(outcrop, values),
+                (Some(_), None) => vec![NO_VALUES],
+                (None, values) => {
+                    Vec::from_iter(values.and_then(|values| outcrop.unknown(ty, values)))
+                }
+            };
+            reads.extend(origins.into_iter().map(|origin| (address, origin)));
         }
         let masked = |(full, origin)| {
             let mut address = String::new();
@@ -255,16 +251,4 @@ fn whole_view(producer: String, outputs: Json) -> Recorded {
 pub(in crate::state) fn levels(url: &Url) -> Vec<String> {
     let levels = url.path().split('/').filter(|level| !level.is_empty());
     levels.map(|level| percent_decode_str(level).decode_utf8_lossy().into_owned()).collect()
-}
-
-pub(super) fn text<'a>(json: Json<'a>, path: &[&str]) -> Option<&'a str> {
-    at(json, path).filter(|json| json.kind() == Kind::String).map(Json::text)
-}
-
-pub(super) fn object<'a>(json: Json<'a>, key: &str) -> Option<Json<'a>> {
-    json.get(key).filter(|json| json.kind() == Kind::Object)
-}
-
-pub(super) fn children<'a>(json: Json<'a>, key: &str) -> impl Iterator<Item = Json<'a>> + use<'a> {
-    json.get(key).into_iter().flat_map(Json::children)
 }

@@ -1,11 +1,11 @@
 //! Values that are known only after an apply, and what stands in for them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use serde_json::json;
 
-use super::CAPACITY;
-use super::as_state::written;
+use super::writing::{array, object, written};
+use super::{CAPACITY, by_key};
 use crate::state::types::Type;
 use crate::state::{Json, Kind, Tree};
 
@@ -19,7 +19,7 @@ pub(super) fn with_marks(value: Option<Json>, marks: Option<Json>) -> String {
     };
     match marks.kind() {
         Kind::Object => {
-            let (values, marks) = (members(value), members(Some(marks)));
+            let (values, marks) = (by_key(value), by_key(Some(marks)));
             let keys = BTreeSet::from_iter(values.keys().chain(marks.keys()));
             object(
                 keys.into_iter().map(|key| {
@@ -61,7 +61,7 @@ fn fill(value: Json, earlier: Option<Json>, is_shape: bool, count: &mut usize) -
     }
     match value.kind() {
         Kind::Object => {
-            let earlier = members(earlier);
+            let earlier = by_key(earlier);
             object(
                 value.children().map(|it| {
                     (it.key(), fill(it, earlier.get(it.key()).copied(), is_shape, count))
@@ -81,19 +81,4 @@ fn fill(value: Json, earlier: Option<Json>, is_shape: bool, count: &mut usize) -
         Kind::Bool if is_shape => "false".into(),
         _ => written(value),
     }
-}
-
-fn members(object: Option<Json<'_>>) -> BTreeMap<&str, Json<'_>> {
-    object.into_iter().flat_map(Json::children).map(|member| (member.key(), member)).collect()
-}
-
-fn object<'a>(members: impl Iterator<Item = (&'a str, String)>) -> String {
-    format!(
-        "{{{}}}",
-        Vec::from_iter(members.map(|(key, value)| format!("{}:{value}", json!(key)))).join(",")
-    )
-}
-
-fn array(items: impl Iterator<Item = String>) -> String {
-    format!("[{}]", Vec::from_iter(items).join(","))
 }
