@@ -64,8 +64,8 @@ impl Signs {
         extractor.suspects = Some(&mut shown.suspects);
         extractor.output(key, value);
         self.texts(value, search, &mut shown);
-        if self.budget.shortfalls() + self.scratch.budget.shortfalls() > shortfalls
-            || std::mem::take(&mut self.scratch.has_skipped)
+        if std::mem::take(&mut self.scratch.has_skipped)
+            || self.budget.shortfalls() + self.scratch.budget.shortfalls() > shortfalls
         {
             search.limits.cut_short.insert(target.to_owned());
         }

@@ -24,14 +24,14 @@ impl Store {
         let rows: Vec<(i64, String)> = sqlx::query_as(
             "SELECT at_microseconds, event FROM events
              WHERE at_microseconds < $1 AND ($2 = '' OR producer = $2) AND ($3 = '' OR kind = $3)
-             AND ($5 = '' OR producer LIKE $5)
+             AND ($5 = '' OR replace(lower(producer), $5, '') <> lower(producer))
              ORDER BY at_microseconds DESC LIMIT $4",
         )
         .bind(filter.before.unwrap_or(i64::MAX))
         .bind(text::key(filter.producer.as_deref().unwrap_or_default()))
         .bind(filter.kind.map_or("", EventKind::as_str))
         .bind(i64::from(filter.limit))
-        .bind(filter.part.as_ref().map(|part| format!("%{part}%")).unwrap_or_default())
+        .bind(text::key(&filter.part.as_deref().unwrap_or_default().to_lowercase()))
         .fetch_all(&self.reader)
         .await?;
         rows.into_iter()

@@ -28,7 +28,7 @@ impl Plan {
         };
         let mut resources = self.members(&["resource_changes"]).peekable();
         let had_resources = self
-            .members(&["prior_state", "values", "root_module", "resources"])
+            .prior_resources()
             .any(|it| it.get("mode").is_some_and(|mode| mode.text() == "managed"));
         // A plan with `-refresh-only` lists no resource, and one with `-target` is not `complete`.
         (resources.peek().is_some() || !had_resources)

@@ -72,7 +72,8 @@ async fn the_overview_has_each_line_of_the_status_in_its_order() {
         );
     }
     assert!(page(&operator, "producers/leaky").await.contains("leaky suspected secret"));
-    assert!(page(&operator, "events?producer=leak").await.contains("leaky"));
+    assert!(page(&operator, "events?producer=Leak").await.contains("leaky"));
+    assert!(!page(&operator, "events?producer=l_ak").await.contains("producers/leaky"));
     assert_eq!(operator.get("/").await.status, 200);
 }
 

@@ -163,6 +163,24 @@ async fn with_no_record_a_read_and_a_later_write_are_inferred_and_nothing_else_i
 }
 
 #[tokio::test]
+async fn a_plan_that_only_refreshes_settles_nothing_though_every_resource_is_in_a_module() {
+    let site = site();
+    declare(&site, "app", json!({}));
+    let server = site.serve().await;
+    let stack = Stack::empty("terraform");
+    std::fs::create_dir(stack.path("inner")).unwrap();
+    stack.write("inner/main.tf", r#"resource "terraform_data" "it" {}"#);
+    stack.write("main.tf", r#"module "inner" { source = "./inner" }"#);
+    let stack = stack.init();
+    stack.apply(&[]);
+    for (arguments, is_reported) in [(&["-refresh-only"][..], false), (&[], true)] {
+        site.write("plan.json", stack.plan_json(arguments));
+        let verify = ["verify", "plan.json", "--report", "--allow-no-reads", "--json"];
+        assert_eq!(server.cli("app", &verify).json()["reported"], is_reported, "{arguments:?}");
+    }
+}
+
+#[tokio::test]
 async fn a_stack_that_is_left_behind_needs_attention_and_alerts_once() {
     let (site, receiver) = (site(), Receiver::start());
     site.declare(
