@@ -305,3 +305,23 @@ async fn a_replica_that_missed_a_discovery_keeps_its_entries_and_announces_it() 
     servers[0].client("platform").deliveries("delivered", CONSUMERS * 2).await;
     assert!(cluster.ssm.writes().iter().all(|call| call.operation == "PutParameter"));
 }
+
+#[tokio::test]
+async fn a_replica_keeps_its_seat_while_it_catches_up_for_longer_than_a_lease() {
+    let (cluster, flags) = (Cluster::new(), ["--poll-interval", "1h"]);
+    (0..80)
+        .for_each(|index| cluster.site.local_producer(&format!("other-{index}"), &state(0, true)));
+    let (killed, survivor) = (cluster.start(0, &flags).await, cluster.start(1, &flags).await);
+    cluster.wait_for_owners(2).await;
+    let released = "SELECT count(*) FROM producers";
+    eventually("all are released", async || cluster.postgres.query(released).trim() == "81").await;
+
+    // As if it had missed a commit to each, every one of which takes it six round trips.
+    cluster.postgres.query("UPDATE producers SET head = head + 1");
+    cluster.relays[1].set(crate::support::Fault::Delay(Duration::from_millis(20)));
+    killed.crash().await;
+    cluster.site.apply("network", &state(1, false));
+    survivor.cli("platform", &["refresh", "network"]).success();
+    cluster.wait_for_mirrors(json!({"step": "1", "token": SECRET})).await;
+    assert!(!survivor.stop().await.contains("out of touch"));
+}

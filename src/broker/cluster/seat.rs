@@ -2,10 +2,12 @@
 //! shards, and follows what the others commit.
 
 use std::convert::Infallible;
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use futures::future::{Fuse, FusedFuture, FutureExt};
 use tokio::time::Instant;
 
 use super::Cluster;
@@ -21,7 +23,7 @@ const LEASE: Duration = Seat::LONGEST_SILENCE.saturating_sub(Duration::from_secs
 const ABANDONED_AFTER: Duration = Duration::from_secs(15);
 
 /// Acts on what the seat learns. An error costs the seat.
-pub trait Follower: Send + Sync {
+pub trait Follower: Send + Sync + 'static {
     /// Takes up all that other replicas have committed.
     fn catch_up(&self) -> impl Future<Output = Result<(), StoreError>> + Send;
     fn lost_seat(&self);
@@ -50,39 +52,50 @@ struct Locks {
 impl Cluster {
     pub async fn keep_seat((cluster, follower): (Arc<Self>, Arc<impl Follower>)) {
         loop {
-            let Err(error) = cluster.hold_seat(&*follower).await;
+            let Err(error) = cluster.hold_seat(&follower).await;
             follower.lost_seat();
             tracing::warn!(%error, "out of touch with the database; other replicas take over");
             tokio::time::sleep(crate::time::jittered(TICK * 2)).await;
         }
     }
 
-    async fn hold_seat(&self, follower: &impl Follower) -> Result<Infallible, StoreError> {
+    async fn hold_seat(&self, follower: &Arc<impl Follower>) -> Result<Infallible, StoreError> {
         let _seated = Seated(self);
         let mut expiry = Instant::now() + LEASE;
         let mut seat = before(expiry, self.store.take_seat()).await?;
         let mut locks = Locks { offered: false, shards: [false; SHARDS], vacant_since: None };
-        let mut next_catch_up = Instant::now();
+        let (mut catching_up, mut next_catch_up) = (pin!(Fuse::terminated()), Instant::now());
+        // Work must start from the latest heads, or it could bring back a withdrawn value. These shards
+        // have been locked since before the running catch-up began.
+        let mut awaited = Vec::new();
         loop {
             let began = Instant::now();
             let gained = before(expiry, self.share_out(&mut seat, &mut locks)).await?;
             expiry = began + LEASE;
             self.leases.extend(expiry);
-            // Work must start from the latest heads, or it could bring back a withdrawn value.
-            if !gained.is_empty() || began >= next_catch_up {
-                before(expiry, follower.catch_up()).await?;
-                next_catch_up = began + self.poll_interval.max(LEASE);
-            }
-            if !gained.is_empty() {
-                gained.iter().for_each(|shard| self.leases.set(*shard, true));
-                follower.took_over(&gained);
+            awaited.retain(|shard| gained.contains(shard));
+            if catching_up.is_terminated() && (!gained.is_empty() || began >= next_catch_up) {
+                // In a task of its own: after many commits at once, it takes longer than a lease.
+                let follower = follower.clone();
+                let work = async move { follower.catch_up().await };
+                catching_up.set(self.tasks.spawn("catch_up", work).fuse());
+                (awaited, next_catch_up) = (gained, began + self.poll_interval.max(LEASE));
             }
             let next_tick = Instant::now() + TICK;
-            while Instant::now() < next_tick
-                && let Ok(heard) = tokio::time::timeout_at(next_tick, seat.hear()).await
-            {
-                if let Some(notice) = heard? {
-                    before(expiry, follower.hear(notice)).await?;
+            while Instant::now() < next_tick {
+                tokio::select! {
+                    Some(caught_up) = &mut catching_up => {
+                        caught_up?;
+                        if !awaited.is_empty() {
+                            awaited.iter().for_each(|shard| self.leases.set(*shard, true));
+                            follower.took_over(&std::mem::take(&mut awaited));
+                        }
+                    }
+                    heard = tokio::time::timeout_at(next_tick, seat.hear()) => {
+                        if let Some(notice) = heard.unwrap_or(Ok(None))? {
+                            before(expiry, follower.hear(notice)).await?;
+                        }
+                    }
                 }
             }
         }

@@ -13,6 +13,8 @@ pub enum Fault {
     None,
     /// Each answer ends after this many bytes, and its connection with it.
     CutAfter(usize),
+    /// Each piece of a request takes this long.
+    Delay(Duration),
     /// Stands in for the access control that an emulator lacks.
     Http403,
 }
@@ -116,6 +118,10 @@ impl Line {
                 Fault::CutAfter(limit) if answered.load(Ordering::SeqCst) > limit => false,
                 Fault::Http403 if !is_answer => {
                     from.write_all(b"HTTP/1.1 403 Forbidden\r\ncontent-length: 0\r\n\r\n").is_ok()
+                }
+                Fault::Delay(delay) if !is_answer => {
+                    thread::sleep(delay);
+                    to.write_all(&buffer[..count]).is_ok()
                 }
                 _ => to.write_all(&buffer[..count]).is_ok(),
             };
