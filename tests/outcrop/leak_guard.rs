@@ -264,7 +264,7 @@ output "size" { value = 12345678901234567890123 }
             .iter()
             .map(|it| json!([it["output"], it["rule"], it["address"]]));
         let expected = json!([
-            ["dsn", "secret-name", "output.dsn"],
+            ["dsn", "url-password", "output.dsn"],
             ["later", "reference", "random_password.db.result"],
             ["path", "copy", "var.marked"]
         ]);
