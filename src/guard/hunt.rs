@@ -138,6 +138,7 @@ impl Observer for Hunt {
         instance.write_address(&mut self.address);
         self.signs.compare(&instance, shortened(&self.address), &mut self.search);
         let resource_length = self.address.len();
+        let places = places::Attributes::of(instance);
 
         for attribute in instance.attributes.children().filter(|value| !is_trivial(*value)) {
             let flat_path = instance.is_flat.then(|| attribute.key().split_once('.')).flatten();
@@ -145,7 +146,7 @@ impl Observer for Hunt {
             let steps = flat_path.into_iter().flat_map(|(_, steps)| steps.split('.'));
             let is_index = |step: &&str| step.bytes().all(|byte| byte.is_ascii_digit());
             let place = (steps.filter(|step| !is_index(step)))
-                .fold(places::of_attribute(&instance, name), |place, step| place.under(role(step)));
+                .fold(places.place(name), |place, step| place.under(role(step)));
             let path = Path::default().key(name);
             let is_a_passphrase = instance.resource.ty == "random_pet"
                 && self.signs.is_called_a_secret(attribute.text());

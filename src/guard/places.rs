@@ -1,5 +1,7 @@
 //! What a value's place in the state says about it, and the evidence that follows.
 
+use std::cell::OnceCell;
+
 use super::findings::Evidence;
 use super::formats::{is_credential, is_public};
 use super::keys::{Role, is_access_key_id, mentions_a_secret, one_of, role};
@@ -96,20 +98,42 @@ impl Place {
     }
 }
 
-/// The place of an instance's top-level attribute. Before Terraform 1.8, a state does not list
+/// The places of an instance's top-level attributes. Before Terraform 1.8, a state does not list
 /// what providers mark, so the resources that exist to hold a secret are known by their type.
-pub fn of_attribute(instance: &Instance, attribute: &str) -> Place {
-    if attribute == "access_key" && is_access_key_id(attribute, instance.attributes) {
-        return Place::PLAIN.with(Role::Public);
+pub struct Attributes<'a> {
+    instance: Instance<'a>,
+    // Each takes a pass over the attributes. Most instances need none, and a flat one asks for each entry of a map.
+    contents: OnceCell<Option<Place>>,
+    /// Whether `key` is among the contents, and not their label.
+    holds_key: OnceCell<bool>,
+    has_access_key_id: OnceCell<bool>,
+}
+
+impl<'a> Attributes<'a> {
+    pub fn of(instance: Instance<'a>) -> Self {
+        Self {
+            instance,
+            contents: OnceCell::new(),
+            holds_key: OnceCell::new(),
+            has_access_key_id: OnceCell::new(),
+        }
     }
-    let holds_contents = one_of!(attribute, "result" "hex" "base64" "b64_url" "b64_std" "value"
-        "data" "insecure_value" "data_json" "binary_data" "string_data" "secret_string"
-        "secret_binary" "secret_data" "plaintext" "plaintext_value" "content" "content_base64"
-        "key_string")
-        // Elsewhere a key is the label of the contents.
-        || (attribute == "key" && if_secret(&instance.resource.ty).is_some() && !is_store(instance));
-    let contents = holds_contents.then(|| of_contents(instance)).flatten();
-    contents.unwrap_or_else(|| Place::PLAIN.with(role(attribute)))
+
+    pub fn place(&self, attribute: &str) -> Place {
+        let instance = &self.instance;
+        let is_an_id = || is_access_key_id("access_key", instance.attributes);
+        if attribute == "access_key" && *self.has_access_key_id.get_or_init(is_an_id) {
+            return Place::PLAIN.with(Role::Public);
+        }
+        let holds_key = || if_secret(&instance.resource.ty).is_some() && !is_store(instance);
+        let holds_contents = (attribute == "key" && *self.holds_key.get_or_init(holds_key))
+            || one_of!(attribute, "result" "hex" "base64" "b64_url" "b64_std" "value" "data"
+                "insecure_value" "data_json" "binary_data" "string_data" "secret_string"
+                "secret_binary" "secret_data" "plaintext" "plaintext_value" "content"
+                "content_base64" "key_string");
+        let contents = holds_contents.then(|| *self.contents.get_or_init(|| of_contents(instance)));
+        contents.flatten().unwrap_or_else(|| Place::PLAIN.with(role(attribute)))
+    }
 }
 
 /// The place of the attributes that hold a resource's contents.

@@ -43,8 +43,9 @@ fn is_schedule(text: &str) -> bool {
 /// An amount with its unit, an account or phone number, or a colour.
 fn is_quantity(text: &str) -> bool {
     let unit = text.trim_start_matches(|c: char| c.is_ascii_digit());
-    (unit.len() < text.len() && one_of!(unit, "ms" "s" "m" "h" "Mi" "Gi" "MB" "GB" "MiB" "GiB"))
-        || (unit.len() < text.len() && one_of!(unit, "m0s" "m30s" "h0m0s" "h30m" "h30m0s"))
+    (unit.len() < text.len()
+        && one_of!(unit, "ms" "s" "m" "h" "Mi" "Gi" "MB" "GB" "MiB" "GiB"
+        "m0s" "m30s" "h0m0s" "h30m" "h30m0s"))
         || (text.len() == 12 && unit.is_empty())
         || text.strip_prefix('+').is_some_and(|number| number.len() >= 10 && is_digits(number))
         || text.strip_prefix('#').is_some_and(|colour| colour.len() == 6 && is_hex(colour))
